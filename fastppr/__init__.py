@@ -1,0 +1,1 @@
+"""Fused personalized-PageRank propagation for PyTorch."""
