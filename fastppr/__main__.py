@@ -1,0 +1,5 @@
+import sys
+
+from fastppr.cli import main
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""The `fastppr` command.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(args)`. It imports torch, NumPy
+and SciPy inside `run` only, so that help and usage errors appear at once.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "train": "train a node classifier on a named dataset or on your own files",
+    "info": "report how the kernels were built",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fastppr", description="Node classification by personalized-PageRank propagation."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader left, as `head` does; keep the flush at exit quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        print(f"fastppr: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("fastppr: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,62 @@
+"""Flags that several commands share."""
+
+import argparse
+from typing import Any
+
+from fastppr.settings import CHOICES, Settings, settings_for
+
+_HYPERPARAMETERS = {
+    "K": "propagation steps; for ngcn, the longest walk",
+    "alpha": "teleport probability",
+    "hidden": "hidden units (for each head in gat and ngcn)",
+    "layers": "layers; for jk, convolutions",
+    "heads": "heads of gat and ngcn",
+    "dropout": "dropout on features and hidden units",
+    "edge_dropout": "dropout on edges, attention weights or the PPR matrix",
+    "learning_rate": "Adam's step size",
+    "weight_decay": "λ in the loss term (λ/2)·ΣW²",
+    "decay": "which weight matrices that term covers",
+    "stopping": "stop early by accuracy and loss, by loss alone, or never",
+    "max_epochs": "the most epochs to run",
+    "patience": "epochs without progress before stopping",
+}
+_ALIASES = {"K": ["-K"], "learning_rate": ["--lr"], "max_epochs": ["--epochs"]}
+
+
+def positive(text: str) -> int:
+    """An argparse type for counts."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, got '{text}'")
+    return int(text)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+
+
+def add_hyperparameters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "model", "Each model has its own defaults; those in brackets are APPNP's."
+    )
+    group.add_argument("--model", choices=CHOICES["model"], help="[appnp]")
+    for name, meaning in _HYPERPARAMETERS.items():
+        default = getattr(Settings, name)
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            *_ALIASES.get(name, []),
+            type=type(default),
+            choices=CHOICES.get(name),
+            metavar={int: "N", float: "X"}.get(type(default)),
+            help=f"{meaning} [{default}]",
+        )
+
+
+def overrides(args: argparse.Namespace) -> dict[str, Any]:
+    """The hyperparameters that were given as flags."""
+    given = {name: getattr(args, name) for name in _HYPERPARAMETERS}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def settings(args: argparse.Namespace, dataset: str | None = None, **defaults: Any) -> Settings:
+    """The model's defaults on `dataset`, changed by `defaults` and then by the flags."""
+    return settings_for(args.model or "appnp", dataset, **(defaults | overrides(args)))

@@ -1,0 +1,37 @@
+"""Node classifiers as torch modules: `model(x, graph)` gives logits [N, classes].
+
+`x` is a tensor [N, D] or `SparseFeatures`, and `graph` is a `Graph`. A model may also have
+`restrict(x, graph, index)`, which prepares a function for the logits of those rows alone, and
+`capturable`, which says that it never waits for the GPU; the training loop uses both.
+"""
+
+import torch
+
+from fastppr.models.gat import GAT
+from fastppr.models.gcn import GCN, JK, NGCN
+from fastppr.models.mlp import MLP
+from fastppr.models.pagerank import APPNP, PPNP
+from fastppr.settings import Settings
+
+__all__ = ["APPNP", "GAT", "GCN", "JK", "MLP", "NGCN", "PPNP", "build"]
+
+
+def build(settings: Settings, num_features: int, num_classes: int) -> torch.nn.Module:
+    """A newly initialised model of the kind and size that `settings` names."""
+    s = settings
+    shape = (num_features, num_classes, s.hidden)
+    match s.model:
+        case "appnp":
+            return APPNP(MLP(*shape, s.layers, s.dropout), s.K, s.alpha, s.edge_dropout)
+        case "ppnp":
+            return PPNP(MLP(*shape, s.layers, s.dropout), s.alpha, s.edge_dropout)
+        case "mlp":
+            return MLP(*shape, s.layers, s.dropout)
+        case "gat":
+            return GAT(*shape, s.layers, s.heads, s.dropout, s.edge_dropout)
+        case "ngcn":
+            return NGCN(*shape, s.heads, s.K, s.dropout, s.edge_dropout)
+        case "jk":
+            return JK(*shape, s.layers, s.dropout, s.edge_dropout)
+        case _:
+            return GCN(*shape, s.layers, s.dropout, s.edge_dropout)

@@ -1,0 +1,68 @@
+"""The linear layer that all models share, and the network that ignores the graph."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+import fastppr
+from fastppr import Graph, SparseFeatures
+
+Features = Tensor | SparseFeatures
+
+
+def glorot(*shape: int, fans: int | None = None) -> nn.Parameter:
+    """Uniform weights of variance 2 / fans, where `fans` is the inputs plus the outputs."""
+    bound = (6 / (fans or sum(shape))) ** 0.5
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+class Linear(nn.Module):
+    """drop(x) W or drop(ReLU(x)) W, with W [inputs, outputs] and no bias."""
+
+    def __init__(
+        self, inputs: int, outputs: int, dropout: float, relu: bool = False, fans: int | None = None
+    ) -> None:
+        super().__init__()
+        self.weight = glorot(inputs, outputs, fans=fans)
+        self.dropout = dropout
+        self.relu = relu
+
+    def forward(self, x: Features) -> Tensor:
+        p = self.dropout if self.training else 0.0
+        if isinstance(x, SparseFeatures):
+            return fastppr.sparse_linear(x, self.weight, p)
+        return fastppr.dropout(x, p, relu=self.relu) @ self.weight
+
+    def extra_repr(self) -> str:
+        inputs, outputs = self.weight.shape
+        return f"{inputs}, {outputs}, dropout={self.dropout}, relu={self.relu}"
+
+
+def linear_stack(widths: list[int], dropout: float) -> nn.ModuleList:
+    """Layers between consecutive `widths`, with a ReLU before all but the first."""
+    return nn.ModuleList(
+        Linear(*pair, dropout, relu=depth > 0) for depth, pair in enumerate(pairwise(widths))
+    )
+
+
+class MLP(nn.Module):
+    """With two layers, drop(ReLU(drop(X) W₁)) W₂. It accepts a graph and ignores it."""
+
+    capturable = True
+
+    def __init__(
+        self,
+        num_features: int,
+        num_classes: int,
+        hidden: int = 64,
+        layers: int = 2,
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.layers = linear_stack([num_features, *[hidden] * (layers - 1), num_classes], dropout)
+
+    def forward(self, x: Features, graph: Graph | None = None) -> Features:
+        for layer in self.layers:
+            x = layer(x)
+        return x

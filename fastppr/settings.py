@@ -1,0 +1,94 @@
+"""Hyperparameters, and each model's defaults. Free of torch, so the command line starts fast."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+# How each model departs from the defaults of `Settings`, which are APPNP's.
+MODELS: dict[str, dict[str, Any]] = {
+    "appnp": {},
+    "ppnp": {},
+    "mlp": {"edge_dropout": 0.0},
+    "gcn": {"weight_decay": 0.02},
+    "vanilla-gcn": {
+        "hidden": 16,
+        "edge_dropout": 0.0,
+        "weight_decay": 5e-4,
+        "stopping": "loss",
+        "max_epochs": 200,
+        "patience": 10,
+    },
+    "gat": {
+        "hidden": 8,
+        "heads": 8,
+        "dropout": 0.6,
+        "edge_dropout": 0.6,
+        "weight_decay": 1e-3,
+        "decay": "all",
+    },
+    "ngcn": {
+        "hidden": 16,
+        "heads": 4,
+        "K": 4,
+        "edge_dropout": 0.0,
+        "weight_decay": 1e-5,
+        "decay": "all",
+    },
+    "jk": {"layers": 3, "edge_dropout": 0.0, "weight_decay": 1e-3, "decay": "all"},
+}
+
+CHOICES = {
+    "model": tuple(MODELS),
+    "decay": ("first", "all"),
+    "stopping": ("paper", "loss", "none"),
+}
+_LEAST = {"hidden": 1, "layers": 1, "heads": 1, "K": 0, "max_epochs": 1, "patience": 1}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A model and how to train it. `settings_for` gives any model's defaults.
+
+    `decay` says which weight matrices enter the loss as (weight_decay / 2)·ΣW²: the module's
+    first, or all. `stopping` is "paper" (watch accuracy and loss; restore the most accurate
+    epoch), "loss" (watch and restore by the loss) or "none" (run `max_epochs` updates).
+    """
+
+    model: str = "appnp"
+    hidden: int = 64
+    layers: int = 2
+    heads: int = 1
+    K: int = 10
+    alpha: float = 0.1
+    dropout: float = 0.5
+    edge_dropout: float = 0.5
+    learning_rate: float = 0.01
+    weight_decay: float = 0.005
+    decay: str = "first"
+    stopping: str = "paper"
+    max_epochs: int = 10_000
+    patience: int = 100
+
+    def __post_init__(self) -> None:
+        def require(name: str, holds: bool, expected: str) -> None:
+            if not holds:
+                raise ValueError(f"{name} must be {expected}, got {getattr(self, name)!r}")
+
+        for name, choices in CHOICES.items():
+            require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            require(name, isinstance(value, int) and value >= least, f"an integer ≥ {least}")
+        for name in ("dropout", "edge_dropout"):
+            require(name, 0 <= getattr(self, name) < 1, "in [0, 1)")
+        require("alpha", 0 <= self.alpha <= 1, "in [0, 1]")
+        require("learning_rate", 0 < self.learning_rate < math.inf, "positive and finite")
+        require("weight_decay", 0 <= self.weight_decay < math.inf, "finite and not negative")
+
+
+def settings_for(model: str = "appnp", dataset: str | None = None, **overrides: Any) -> Settings:
+    """The paper's settings for `model` on the named dataset, changed by `overrides`."""
+    settings = Settings(model=model, **MODELS.get(model, {}))
+    if dataset == "ms_academic":
+        settings = replace(settings, alpha=0.2)
+    return replace(settings, **overrides)

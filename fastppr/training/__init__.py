@@ -1,0 +1,22 @@
+"""One training loop for every model, the paper's protocol around it, and its statistics."""
+
+from fastppr.training.loop import Fit, fit, predict
+from fastppr.training.metrics import Estimate, accuracy, bootstrap, f1, paired_t_test
+from fastppr.training.protocol import Problem, Run, evaluate, model_inputs, train, train_and_test
+
+__all__ = [
+    "Estimate",
+    "Fit",
+    "Problem",
+    "Run",
+    "accuracy",
+    "bootstrap",
+    "evaluate",
+    "f1",
+    "fit",
+    "model_inputs",
+    "paired_t_test",
+    "predict",
+    "train",
+    "train_and_test",
+]

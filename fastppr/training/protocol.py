@@ -1,0 +1,107 @@
+"""From a dataset and a split to a trained model and its test scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import nn
+
+from fastppr import Graph, SparseFeatures, models
+from fastppr.data import Dataset, Split
+from fastppr.models.mlp import Features
+from fastppr.settings import Settings
+from fastppr.training import metrics
+from fastppr.training.loop import Fit, fit, predict
+
+# Features with at most this share of non-zeros run on the sparse kernel, the others on torch.
+SPARSE_DENSITY = 0.25
+
+
+def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
+    """The features and the graph as the models take them."""
+    device = _usable(device)
+    features = dataset.features
+    if features is None or dataset.num_features == 0:
+        raise ValueError(f"{dataset.name} has no node features")
+    sparse = sp.issparse(features)
+    filled = sp.csr_array(features).nnz if sparse else np.count_nonzero(features)
+    x: Features
+    if filled <= SPARSE_DENSITY * dataset.num_nodes * dataset.num_features:
+        x = SparseFeatures(sp.csr_array(features, dtype=np.float32))
+    else:
+        dense = sp.csr_array(features).toarray() if sparse else features
+        x = torch.from_numpy(np.require(dense, np.float32, ["C", "W"]))
+    return x.to(device), Graph(dataset.adjacency).to(device)
+
+
+def _usable(device: str | torch.device) -> torch.device:
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    if str(device) not in available:
+        raise ValueError(f"device '{device}' is not available: torch finds {', '.join(available)}")
+    return torch.device(device)
+
+
+class Problem:
+    """A labelled dataset, prepared once on a device for any number of runs."""
+
+    def __init__(self, dataset: Dataset, device: str | torch.device = "cpu") -> None:
+        if dataset.labels is None:
+            raise ValueError(f"{dataset.name} has no labels")
+        self.dataset = dataset
+        self.labels = dataset.labels
+        self.inputs = model_inputs(dataset, device)
+        self.device = torch.device(device)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A trained model, its predicted class for every node [N], and its test scores."""
+
+    model: nn.Module
+    fit: Fit
+    predictions: np.ndarray
+    accuracy: float
+    f1: float
+
+
+def train(
+    problem: Problem,
+    settings: Settings,
+    split: Split,
+    seed: int = 0,
+    *,
+    labels: np.ndarray | None = None,
+    on_epoch: Callable[[], object] | None = None,
+) -> tuple[nn.Module, Fit]:
+    """Seed torch, build the model of `settings`, and fit it to `labels` or else the dataset's."""
+    if not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be from 0 to 2^63 - 1, got {seed}")
+    torch.manual_seed(seed)
+    dataset = problem.dataset
+    model = models.build(settings, dataset.num_features, dataset.num_classes).to(problem.device)
+    labels = problem.labels if labels is None else labels
+    return model, fit(model, problem.inputs, labels, *split[:2], settings, on_epoch)
+
+
+def evaluate(problem: Problem, model: nn.Module, fitted: Fit, test: np.ndarray) -> Run:
+    """Score a trained model against the true labels of the nodes `test`."""
+    predictions = predict(model, problem.inputs).argmax(1).cpu().numpy()
+    pair = predictions[test], problem.labels[test]
+    return Run(model, fitted, predictions, metrics.accuracy(*pair), metrics.f1(*pair))
+
+
+def train_and_test(
+    problem: Problem,
+    settings: Settings,
+    split: Split,
+    seed: int = 0,
+    *,
+    labels: np.ndarray | None = None,
+    on_epoch: Callable[[], object] | None = None,
+) -> Run:
+    """One run: `train`, then `evaluate` on the split's test nodes."""
+    model, fitted = train(problem, settings, split, seed, labels=labels, on_epoch=on_epoch)
+    return evaluate(problem, model, fitted, split.test)
