@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 30
 
 class Source(NamedTuple):
     url: str
-    blob_sha1: str  # as `git hash-object` prints it
+    blob_sha1: str
 
 
 _PPNP = (
@@ -88,7 +88,12 @@ def _download(source: Source, label: str) -> bytearray:
         while chunk := response.read(1 << 16):
             content += chunk
             bar.update(len(chunk))
-    digest = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+    digest = blob_sha1(content)
     if digest != source.blob_sha1:
         raise OSError(f"its checksum is {digest}, expected {source.blob_sha1}")
     return content
+
+
+def blob_sha1(content: bytes | bytearray) -> str:
+    """The checksum that `git hash-object` prints, and GitHub shows for a file."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
