@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 COMMANDS = {
     "train": "train a node classifier on a named dataset or on your own files",
+    "predict": "label a graph with a model saved by train",
     "info": "report how the kernels were built",
 }
 

@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from fastppr.cli import options
+from fastppr.cli import options, own
 
 FORMAT_VERSION = 1
 
@@ -24,11 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="seeds weights and dropout (default 0)")
     options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    own.add_arguments(parser)
     options.add_hyperparameters(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     options.settings(args)  # refuse bad values before anything slow
+    if own.requested(args):
+        return own.run(args)
     report = _train(args)
     print(json.dumps(report) if args.json else _summary(report))
 

@@ -1,0 +1,119 @@
+"""The graph of an edge list or an adjacency matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from fastppr.own.header import counts_rows
+from fastppr.own.names import is_number
+from fastppr.own.options import Options
+from fastppr.own.sources import Matrix, to_column
+from fastppr.own.table import Table
+
+FLAG = "--edge-columns SOURCE,TARGET[,WEIGHT]"
+WEIGHT_LIKE = ("w", "value", "count", "score", "strength", "similarity")
+
+
+@dataclass(frozen=True)
+class Edges:
+    origin: str
+    nodes: pa.Array  # distinct ids
+    ends: np.ndarray  # [2, E] positions in `nodes`: source; target
+    weights: np.ndarray | None
+    notes: list[str]
+    from_matrix: bool = False  # then `nodes` follows the rows, and no other node exists
+
+
+def edges_from_table(table: Table, options: Options) -> Edges:
+    columns = [table.find(column) for column in options.edge_columns] or _columns(table)
+    if len(set(columns)) < len(columns):
+        raise ValueError("--edge-columns names one column twice")
+    ids = pa.chunked_array(table.ids(columns[0]).chunks + table.ids(columns[1]).chunks)
+    encoded = pc.dictionary_encode(ids)
+    ends = np.concatenate([chunk.indices for chunk in encoded.chunks]).reshape(2, -1)
+    weights = None
+    if len(columns) == 3:
+        weights = table.numbers(columns[2:], f"; if it is no weight, pass {FLAG}")[:, 0]
+        if (weights < 0).any():
+            row = int(np.argmax(weights < 0))
+            raise ValueError(f"{table.where(row)}: the weight {weights[row]:g} is negative")
+    roles = dict(zip(("source", "target", "weight"), columns, strict=False))
+    notes = [*table.notes, table.describe(roles)]
+    return Edges(table.origin, encoded.chunks[-1].dictionary, ends, weights, notes)
+
+
+def _columns(table: Table) -> list[int]:
+    weight = table.named("weight")
+    others = [at for at in range(len(table.columns)) if at not in weight + table.named("index")]
+    source, target = table.named("source"), table.named("target")
+    if len(table.columns) == 1:
+        raise ValueError(
+            f"{table.origin} has one column, and an edge needs two; "
+            "the separator must be a comma, semicolon, tab, pipe or space"
+        )
+    if len(weight) > 1:
+        raise table.unclear("the weight", FLAG)
+    if len(source) == len(target) == 1:
+        ends = source + target
+    elif len(table.named("end")) == 2:
+        ends = table.named("end")
+    elif len(others) == 2:
+        ends = others[::-1] if others[0] in target or others[1] in source else others
+    elif len(others) == 3 and table.header is None:
+        third = table.text(2)[:100].to_pylist()
+        if set(third) == {"{}"}:  # networkx writes each edge's attributes
+            return [0, 1]
+        if not is_number(third[0]) or (counts_rows(table, 0) and all(map(str.isdigit, third))):
+            raise table.unclear("source and target", FLAG)
+        return [0, 1, 2]
+    else:
+        raise table.unclear("source and target", FLAG)
+    rest = [at for at in others if at not in ends]
+    if len(rest) == 1 and not weight and table.names[rest[0]].casefold() in WEIGHT_LIKE:
+        raise table.unclear(f"whether {table.names[rest[0]]!r} is a weight", FLAG)
+    return ends + weight
+
+
+def edges_from_matrix(matrix: Matrix, options: Options) -> Edges:
+    values, origin = matrix.values, matrix.origin
+    shape = values.shape
+    if not sp.issparse(values) and matrix.first_id == 0 and len(shape) == 2:
+        if shape in ((2, 2), (3, 3)) or (shape == (2, 3) and values.dtype.kind not in "iu"):
+            raise ValueError(
+                f"{origin}: an array of shape {shape} can be read in more than one way; "
+                "pass a list of pairs or a sparse matrix"
+            )
+        if shape[0] != shape[1] and (shape[0] == 2 or shape[1] in (2, 3)):
+            if not values.size:
+                raise ValueError(f"{origin} has no rows")
+            columns = [to_column(column) for column in (values if shape[0] == 2 else values.T)]
+            header = ["source", "target", "weight"][: len(columns)]
+            return edges_from_table(Table(origin, header, columns), options)
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"{origin}: an adjacency matrix must be square, got shape {shape}")
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"{origin}: weights must be real numbers, got {values.dtype}")
+    nodes, entries = matrix.row_ids(), sp.coo_array(values)
+    ends = np.stack([entries.row, entries.col])
+    valid = (entries.data >= 0) & (entries.data <= np.finfo(np.float32).max)
+    if not valid.all():
+        at = np.argmin(valid)
+        raise ValueError(
+            f"{origin}: the edge from {nodes[ends[0, at]]} to {nodes[ends[1, at]]} has the "
+            f"weight {entries.data[at]:g}; weights must be finite and not negative"
+        )
+    weights = None if (entries.data == 1).all() else entries.data.astype(np.float32)
+    naming = f"numbered from {matrix.first_id}" if matrix.ids is None else "named by node_names"
+    note = f"{origin}: an adjacency matrix, with nodes {naming}"
+    return Edges(origin, nodes, ends, weights, [note], from_matrix=True)
+
+
+def adjacency(edges: Edges, position: np.ndarray, size: int, directed: bool) -> sp.csr_array:
+    """Repeated edges count once, or add their weights. Of two directions the heavier holds."""
+    weights = np.ones(edges.ends.shape[1], bool) if edges.weights is None else edges.weights
+    matrix = sp.csr_array((weights, tuple(position[edges.ends])), (size, size))
+    matrix.eliminate_zeros()
+    return (matrix if directed else matrix.maximum(matrix.T)).astype(np.float32)
