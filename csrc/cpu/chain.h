@@ -1,0 +1,154 @@
+// A Chain on the CPU: for each panel of columns, pack, run K steps, unpack (see passes.h).
+#pragma once
+
+#include "memory.h"
+#include "step.h"
+#include "strategy.h"
+
+namespace fastppr {
+namespace {
+
+// N vectors of the caller's columns.
+//
+// A last vector that would stick out is moved back to overlap its neighbour; both then compute the
+// same bits for the columns they share. Rows narrower than one vector are read and written whole,
+// running into the following rows, which are written later.
+template <class T, class V, int N>
+class Panel {
+ public:
+  Panel(const Chain& job, int64_t first_vector, void* memory) : job_(job) {
+    carve(job, N * kLanes, memory, buffers_);
+    const int64_t last = job.width > kLanes ? job.width - kLanes : 0;
+    for (int v = 0; v < N; ++v) {
+      const int64_t column = (first_vector + v) * kLanes;
+      columns_[v] = column < last ? column : last;
+    }
+  }
+
+  void run(Team& team, bool prefetching) const {
+    const Matrix& m = job_.matrix;
+    pack(team.share(m.columns));
+    if (team.member == 0) {
+      for (int c = 0; c < N * kLanes; ++c) pack_zero_row(job_, buffers_, N * kLanes, c);
+    }
+    team.barrier();
+    const auto run_tiles = job_.values ? step<T, V, N, true> : step<T, V, N, false>;
+    for (int64_t k = 0; k < job_.step_count; ++k) {
+      const Pass<T> pass = plan_pass(job_, buffers_, k);
+      share_tiles(m, team, [&](Range tiles) { run_tiles(job_, pass, tiles, prefetching); });
+      team.barrier();
+      if (m.hub_count == 0) continue;
+      const Range hubs = team.share(m.hub_count);
+      for (int64_t h = hubs.begin; h < hubs.end; ++h) {
+        for (int v = 0; v < N; ++v) finish_hub<T, V>(pass, m.hubs[h], N, v);
+      }
+      team.barrier();
+    }
+    unpack(team.share(m.rows));
+    team.barrier();
+  }
+
+ private:
+  static constexpr int kLanes = sizeof(V) / sizeof(T);
+  static constexpr int kRowsAhead = 12;  // prefetch distance while renumbering
+
+  FASTPPR_INLINE V read(const Chain& job, int64_t at) const {
+    const T* from = static_cast<const T*>(job.input) + at;
+    if (N > 1 || at + kLanes <= job.matrix.columns * job.width) return load<V>(from);
+    return load<V>(from, job.width);
+  }
+
+  void pack(Range rows) const {
+    const Chain job = job_;
+    const Buffers<T> buffers = buffers_;
+    const bool backwards = runs_backwards(job);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      if (row + kRowsAhead < rows.end) {
+        const int64_t ahead = job.matrix.node_of_column(row + kRowsAhead) * job.width;
+        for (int v = 0; v < N; ++v) {
+          __builtin_prefetch(static_cast<const T*>(job.input) + ahead + columns_[v]);
+        }
+      }
+      const int64_t node = job.matrix.node_of_column(row);
+      const T right = scale_of<T>(job.right, node);
+      for (int v = 0; v < N; ++v) {
+        const V x = read(job, node * job.width + columns_[v]);
+        pack_vector(backwards, buffers, row * N + v, right, x);
+      }
+      if (job.step_count > 1) pack_scales(job, buffers, row, node);
+    }
+  }
+
+  void unpack(Range nodes) const {
+    const Chain job = job_;
+    const Unpacking<T> unpacking(job, buffers_);
+    T* output = static_cast<T*>(job.output);
+    for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+      if (node + kRowsAhead < nodes.end) {
+        const T* ahead = unpacking.rows + int64_t(job.matrix.rank[node + kRowsAhead]) * N * kLanes;
+        for (int v = 0; v < N; ++v) __builtin_prefetch(ahead + v * kLanes);
+      }
+      const int64_t row = job.matrix.rank[node];
+      const T left = scale_of<T>(job.left, node);
+      for (int v = 0; v < N; ++v) {
+        const int64_t at = node * job.width + columns_[v];
+        const V input = unpacking.needs_input() ? read(job, at) : V{};
+        const V x = unpacking.vector(row * N + v, left, input);
+        if (N > 1 || at + kLanes <= nodes.end * job.width) {
+          store(output + at, x);
+        } else {
+          store(output + at, x, job.width);
+        }
+      }
+    }
+  }
+
+  const Chain& job_;
+  Buffers<T> buffers_;
+  int64_t columns_[N];
+};
+
+// Runs the Panel instance for `vectors`, which are at most N.
+template <class T, class V, int N>
+void run_panel(const Chain& job, Range vectors, void* memory, Team& team, bool prefetching) {
+  if constexpr (N > 1) {
+    if (vectors.end - vectors.begin < N) {
+      return run_panel<T, V, N - 1>(job, vectors, memory, team, prefetching);
+    }
+  }
+  Panel<T, V, N>(job, vectors.begin, memory).run(team, prefetching);
+}
+
+// Picks the narrowest vector that holds a row, or else the widest there is.
+template <class T, int Bytes = 16>
+void chain(const Chain& job) {
+  if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
+    if (job.width * sizeof(T) > Bytes) return chain<T, 2 * Bytes>(job);
+  }
+  constexpr int kLanes = Bytes / sizeof(T);
+  constexpr int kMost = Bytes < FASTPPR_VECTOR_BYTES ? 1 : kMostVectors;
+  const int64_t vectors = divide_up(job.width, kLanes);
+  const Strategy strategy = choose_strategy(job, vectors, Bytes);
+  Buffers<T> unused;
+  const size_t bytes = carve(job, divide_up(vectors, strategy.panels) * kLanes, nullptr, unused);
+  const Scratch scratch(bytes * (strategy.own_panels ? strategy.threads : 1));
+  advise_huge_pages(job.output, job.matrix.rows * job.width * sizeof(T));
+
+  in_parallel(strategy.threads, [&](Team& team) {
+    auto run = [&](int64_t panel, void* memory, Team& workers) {
+      run_panel<T, Vector<T, Bytes>, kMost>(job, piece(vectors, panel, strategy.panels), memory,
+                                            workers, strategy.prefetching);
+    };
+    if (strategy.own_panels) {
+      Team alone;
+      const Range mine = team.share(strategy.panels);
+      for (int64_t p = mine.begin; p < mine.end; ++p)
+        run(p, scratch.data + team.member * bytes, alone);
+    } else {
+      for (int64_t p = 0; p < strategy.panels; ++p) run(p, scratch.data, team);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace fastppr

@@ -1,0 +1,100 @@
+// The CPU backend. The build compiles this file once for each instruction set, defining
+// FASTPPR_ISA and FASTPPR_VECTOR_BYTES. All else has internal linkage, so the linker cannot hand
+// one set's code to another's caller.
+#include "chain.h"
+
+namespace fastppr {
+namespace {
+
+// Whole vectors of the widest size that fits, then narrower ones, then scalars.
+template <class T, int Bytes = FASTPPR_VECTOR_BYTES>
+FASTPPR_INLINE T dot(const T* x, const T* y, int64_t width) {
+  T total = 0;
+  if constexpr (Bytes < 16) {
+    for (int64_t i = 0; i < width; ++i) total += x[i] * y[i];
+    return total;
+  } else {
+    using V = Vector<T, Bytes>;
+    constexpr int kLanes = Bytes / sizeof(T);
+    int64_t i = 0;
+    if (width >= kLanes) {
+      V sum{};
+      for (; i + kLanes <= width; i += kLanes) sum += load<V>(x + i) * load<V>(y + i);
+      total = sum_of_lanes<T>(sum);
+    }
+    return i < width ? total + dot<T, Bytes / 2>(x + i, y + i, width - i) : total;
+  }
+}
+
+template <class T>
+void sample(const Sample& job) {
+  constexpr int kAhead = 8;  // entries; each prefetches a whole row
+  const Matrix& m = job.matrix;
+  const Mask mask(job.dropout, job.step);
+  const T gain = T(job.dropout.gain());
+  const T* by_row = static_cast<const T*>(job.by_row);
+  const T* by_column = static_cast<const T*>(job.by_column);
+  T* output = static_cast<T*>(job.output);
+  const int64_t width = job.width, line = 64 / sizeof(T);
+  auto column = [&](int64_t e) { return by_column + m.node_of_column(m.indices[e]) * width; };
+  in_parallel(threads_for(m.entries * (4 + width / 4), job.context.threads), [&](Team& team) {
+    share_tiles(m, team, [&](Range tiles) {
+      for (int64_t t = tiles.begin; t < tiles.end; ++t) {
+        const Tile tile = m.tiles[t];
+        int64_t e = tile.begin;
+        for (int64_t row = tile.row; row < int64_t(tile.row) + tile.rows; ++row) {
+          const T* x = by_row + m.order[row] * width;
+          for (const int64_t end = e + tile.length; e < end; ++e) {
+            const T* ahead = column(e + kAhead);
+            for (int64_t c = 0; c < width && c < 8 * line; c += line) __builtin_prefetch(ahead + c);
+            output[m.ids[e]] = gain * T(mask.keeps(m.ids[e])) * dot(x, column(e), width);
+          }
+        }
+      }
+    });
+  });
+}
+
+template <class T>
+void place(const Place& job) {
+  const T* values = static_cast<const T*>(job.values);
+  T* output = static_cast<T*>(job.output);
+  in_parallel(threads_for(job.matrix.entries, job.context.threads), [&](Team& team) {
+    const Range mine = team.share(job.matrix.entries);
+    for (int64_t e = mine.begin; e < mine.end; ++e) output[e] = values[job.matrix.ids[e]];
+  });
+}
+
+template <class T>
+void thin(const Thin& job) {
+  constexpr int64_t kBlock = 4096;  // divides 2³², so that a block has one mask
+  advise_huge_pages(job.output, job.size * sizeof(T));
+  in_parallel(threads_for(job.size / 4, job.context.threads), [&](Team& team) {
+    const T* __restrict input = static_cast<const T*>(job.input);
+    const T* __restrict gate = static_cast<const T*>(job.gate);
+    T* __restrict output = static_cast<T*>(job.output);
+    const T gain = T(job.dropout.gain());
+    const Range blocks = team.share(divide_up(job.size, kBlock));
+    for (int64_t begin = blocks.begin * kBlock; begin < blocks.end * kBlock; begin += kBlock) {
+      const Mask mask(job.dropout, begin >> 32);
+      const int count = int(job.size - begin < kBlock ? job.size - begin : kBlock);
+      for (int i = 0; i < count; ++i) {
+        const T open = gate ? gate[begin + i] : T(1);
+        output[begin + i] = thinned(mask, uint32_t(begin) + i, input[begin + i], open, gain);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+#define FASTPPR_QUOTE(name) #name
+#define FASTPPR_NAME(name) FASTPPR_QUOTE(name)
+
+namespace FASTPPR_ISA {
+extern const Backend backend{FASTPPR_NAME(FASTPPR_ISA),   nullptr,
+                             FASTPPR_BY_PRECISION(chain), FASTPPR_BY_PRECISION(sample),
+                             FASTPPR_BY_PRECISION(place), FASTPPR_BY_PRECISION(thin)};
+}
+
+}  // namespace fastppr

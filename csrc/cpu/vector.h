@@ -1,0 +1,79 @@
+// SIMD vectors through GCC's and Clang's vector extensions.
+//
+// Contraction is off for the whole build and fusing is explicit, so that a column's bits do not
+// depend on which template instance computes it.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "../matrix.h"
+
+#ifdef __FMA__
+#include <immintrin.h>
+#endif
+
+namespace fastppr {
+namespace {
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));
+};
+template <class T, int Bytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class V, class T>
+FASTPPR_INLINE V splat(T x) {
+  return x - V{};
+}
+
+template <class T, class V>
+FASTPPR_INLINE V multiply_add(T scalar, V x, V y) {
+  const V a = splat<V>(scalar);
+#ifdef __FMA__
+  constexpr bool kFloat = std::is_same_v<T, float>;
+  if constexpr (sizeof(V) == 16 && kFloat) return _mm_fmadd_ps(a, x, y);
+  if constexpr (sizeof(V) == 16 && !kFloat) return _mm_fmadd_pd(a, x, y);
+  if constexpr (sizeof(V) == 32 && kFloat) return _mm256_fmadd_ps(a, x, y);
+  if constexpr (sizeof(V) == 32 && !kFloat) return _mm256_fmadd_pd(a, x, y);
+#ifdef __AVX512F__
+  if constexpr (sizeof(V) == 64 && kFloat) return _mm512_fmadd_ps(a, x, y);
+  if constexpr (sizeof(V) == 64 && !kFloat) return _mm512_fmadd_pd(a, x, y);
+#endif
+#endif
+  return a * x + y;
+}
+
+template <class T, class V>
+FASTPPR_INLINE V clamped(V x, T low, T high) {
+  x = x < low ? splat<V>(low) : x;
+  return x > high ? splat<V>(high) : x;
+}
+
+template <class T, class V>
+FASTPPR_INLINE T sum_of_lanes(V x) {
+  if constexpr (sizeof(V) == 2 * sizeof(T)) {
+    return x[0] + x[1];
+  } else {
+    Vector<T, sizeof(V) / 2> halves[2];
+    std::memcpy(halves, &x, sizeof(V));
+    return sum_of_lanes<T>(halves[0] + halves[1]);
+  }
+}
+
+// Unaligned access to the first `count` lanes; the others read as zero.
+template <class V, class T>
+FASTPPR_INLINE V load(const T* from, int64_t count = sizeof(V) / sizeof(T)) {
+  V x{};
+  std::memcpy(&x, from, count * sizeof(T));
+  return x;
+}
+
+template <class V, class T>
+FASTPPR_INLINE void store(T* to, V x, int64_t count = sizeof(V) / sizeof(T)) {
+  std::memcpy(to, &x, count * sizeof(T));
+}
+
+}  // namespace
+}  // namespace fastppr

@@ -1,0 +1,60 @@
+// The 16 bytes of a row that one thread moves in one instruction, and the loops that share out
+// work.
+#pragma once
+
+#ifdef FASTPPR_EMULATE
+#include "cuda_on_host.h"
+#else
+#include "runtime.cuh"
+#endif
+
+#include <cmath>
+
+namespace fastppr {
+namespace {
+
+constexpr int kBlock = 256;  // threads
+
+template <class T>
+struct alignas(16) Vector {
+  static constexpr int kLanes = 16 / sizeof(T);
+  T lanes[kLanes];
+
+  FASTPPR_INLINE T& operator[](int i) { return lanes[i]; }
+  FASTPPR_INLINE T operator[](int i) const { return lanes[i]; }
+
+  friend FASTPPR_INLINE Vector operator+(Vector x, Vector y) {
+    for (int i = 0; i < kLanes; ++i) x[i] += y[i];
+    return x;
+  }
+  friend FASTPPR_INLINE Vector operator*(T a, Vector x) {
+    for (int i = 0; i < kLanes; ++i) x[i] *= a;
+    return x;
+  }
+  friend FASTPPR_INLINE Vector multiply_add(T a, Vector x, Vector y) {
+    for (int i = 0; i < kLanes; ++i) y[i] = std::fma(a, x[i], y[i]);
+    return y;
+  }
+  friend FASTPPR_INLINE Vector clamped(Vector x, T low, T high) {
+    for (int i = 0; i < kLanes; ++i) x[i] = x[i] < low ? low : x[i] > high ? high : x[i];
+    return x;
+  }
+};
+
+FASTPPR_INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+FASTPPR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// Kernels loop over their work, so a grid of any size is right.
+inline unsigned grid_of(int64_t blocks) {
+  return blocks < 1 ? 1 : unsigned(least(blocks, 1 << 30));
+}
+inline unsigned grid_for(int64_t items) { return grid_of(divide_up(items, kBlock)); }
+
+template <class Work>
+__device__ void for_each_item(int64_t items, Work work) {
+  const int64_t stride = int64_t(gridDim.x) * kBlock;
+  for (int64_t i = int64_t(blockIdx.x) * kBlock + threadIdx.x; i < items; i += stride) work(i);
+}
+
+}  // namespace
+}  // namespace fastppr

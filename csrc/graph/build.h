@@ -1,0 +1,48 @@
+// Turns an edge list into a Matrix (see matrix.h) by counting sort, on the host.
+#pragma once
+
+#include <vector>
+
+#include "../matrix.h"
+
+namespace fastppr {
+
+enum class Loops {
+  kNone,    // the edges as they are
+  kKeep,    // one loop on each node: the last one given, or else a new one
+  kAdd,     // a new loop on each node, beside any given
+  kReplace  // a new loop on each node, in place of any given
+};
+
+// Edge e has id e, and the new loop on node i has id count + i.
+struct EdgeList {
+  const int32_t *row, *column;  // [count]
+  int64_t count, rows, columns;
+  bool square;
+  Loops loops;
+};
+
+struct Arrangement {
+  std::vector<int32_t> order, rank;
+  std::vector<int64_t> offsets;  // [rows + 1] the first entry of each row
+  std::vector<Tile> tiles;
+  std::vector<Hub> hubs;
+  int64_t part_count = 0;
+};
+
+// Numbers the rows and cuts them into tiles. Rows stay near their place in `sequence`, a
+// permutation of the nodes; null stands for the caller's order. Throws on an id out of range.
+Arrangement arrange(const EdgeList& edges, const int32_t* sequence);
+
+// Writes each entry's column, or its id, to `output` [entries + kIndexSlack].
+void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
+                  int32_t* output);
+
+// Whether reversing all edges gives the same multiset, weights (which may be null) included.
+// It compares 64-bit hashes, so it errs with a probability of 2⁻⁶⁴.
+bool is_symmetric(const EdgeList& edges, const double* weights);
+
+// Whether `narrow` and `wide` hold the same numbers.
+bool same_ids(const int32_t* narrow, const int64_t* wide, int64_t count, int threads);
+
+}  // namespace fastppr

@@ -1,0 +1,92 @@
+// What a backend can be asked to do. Jobs are plain structs that know no framework. Dense operands
+// are contiguous, row-major, of the job's precision and in the caller's numbering.
+#pragma once
+
+#include <cstddef>
+
+#include "mask.h"
+#include "matrix.h"
+
+namespace fastppr {
+
+struct Context {
+  bool is_double;  // otherwise float
+  int threads;     // CPU only
+  int device;      // CUDA only
+  void* stream;    // CUDA only
+};
+
+struct Step {
+  double a, b, c;
+};
+
+// K steps of x[k+1] = clamp(a[k] Â[k] x[k] + b[k] input + c[k] x[k-1]) from x[0] = input, where
+// Â[k] = diag(left) · (the matrix under mask first_step + k) · diag(right).
+// c is ignored in the first two steps and the last. A rectangular matrix takes one step with b = 0.
+//
+// With `adjoint`, the steps and their masks run backwards as g[j+1] = a Â g[j], and the output is
+// g[K] + Σ b g[j]. On the transposed matrix that is the gradient of the above (no c, no clamp).
+struct Chain {
+  Context context;
+  Matrix matrix;
+  const void* values;  // [entries] in the matrix's order; null for all ones
+  const void* left;    // [rows], or null
+  const void* right;   // [columns], or null
+  const void* input;   // [columns, width]
+  void* output;        // [rows, width]
+  int64_t width;
+  const Step* steps;  // [step_count] on the host; at least one
+  int64_t step_count, first_step;
+  bool adjoint;
+  bool clamp;
+  double low, high;
+  Dropout dropout;
+  void* workspace;  // Backend::workspace bytes, aligned to 16
+};
+
+// output[id] = mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one step
+// to the matrix's values. Ids without an entry are not written.
+struct Sample {
+  Context context;
+  Matrix matrix;
+  const void* by_row;     // [rows, width]
+  const void* by_column;  // [columns, width]
+  void* output;           // [ids]
+  int64_t width, step;
+  Dropout dropout;
+};
+
+// output[entry] = values[id of that entry].
+struct Place {
+  Context context;
+  Matrix matrix;
+  const void* values;
+  void* output;
+};
+
+// Elementwise dropout; an element whose gate is at most 0 is dropped too, which makes a ReLU.
+struct Thin {
+  Context context;
+  const void* input;
+  const void* gate;  // may be null
+  void* output;
+  int64_t size;
+  Dropout dropout;
+};
+
+struct Backend {
+  const char* name;
+  size_t (*workspace)(const Chain&);  // null if the backend keeps its own
+  void (*chain)(const Chain&);
+  void (*sample)(const Sample&);
+  void (*place)(const Place&);
+  void (*thin)(const Thin&);
+};
+
+// A Backend entry that runs `function<float>` or `function<double>`, as the job's context says.
+#define FASTPPR_BY_PRECISION(function)                                           \
+  [](const auto& job) {                                                          \
+    return job.context.is_double ? function<double>(job) : function<float>(job); \
+  }
+
+}  // namespace fastppr

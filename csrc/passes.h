@@ -1,0 +1,213 @@
+// A Chain as passes over three buffers, and the arithmetic that ends each row. Both backends use
+// it.
+//
+// The passes iterate on y = right · x, so an unweighted matrix needs no values:
+//
+//   pack     y = right · input, renumbered and padded to whole vectors
+//   K steps  S = Σ w · y[column], then `finish_row`
+//   unpack   output = left · (the last step's rows) + b · input
+//
+// Unpacking adds the caller's own input, so nodes whose scale is zero keep their teleport term.
+// V is a vector of T with +, scalar *, and the functions `multiply_add` and `clamped`.
+#pragma once
+
+#include "jobs.h"
+
+namespace fastppr {
+namespace {
+
+enum class Ending {
+  kHorner,      // out = a m S + b base
+  kThreeTerm,   // ... + c out
+  kClamped,     // Horner, clamped to right · [low, high]
+  kAdjoint,     // out = a m S, base += b S
+  kLast,        // out = a S
+  kLastAdjoint  // out = a S + base
+};
+
+// Rows of the buffers are `stride` elements apart. Each buffer that is gathered from ends with a
+// row of zeros, at index `columns`, which stands in for dropped entries.
+template <class T>
+struct Buffers {
+  T *base, *ping, *pong;
+  T* parts;           // [part_count, stride]
+  T *middle, *right;  // [rows] left · right and right, renumbered; unused by a single step
+};
+
+// Lays the buffers out in `memory`, which may be null to ask for the size only.
+template <class T>
+size_t carve(const Chain& job, int64_t stride, void* memory, Buffers<T>& buffers) {
+  const Matrix& m = job.matrix;
+  const int64_t several = job.step_count > 1;
+  size_t used = 0;
+  auto take = [&](int64_t elements) {
+    T* start = memory ? reinterpret_cast<T*>(static_cast<char*>(memory) + used) : nullptr;
+    used += (elements * sizeof(T) + 127) / 128 * 128;
+    return start;
+  };
+  buffers.base = take((m.columns + 1) * stride);
+  buffers.ping = take((m.rows + 1) * stride);
+  buffers.pong = take(several * (m.rows + 1) * stride);
+  buffers.parts = take(m.part_count * stride);
+  buffers.middle = take(several * m.rows);
+  buffers.right = take(several * m.rows);
+  return used;
+}
+
+// One step is its own adjoint form.
+FASTPPR_INLINE bool runs_backwards(const Chain& job) { return job.adjoint && job.step_count > 1; }
+
+template <class T>
+struct Pass {
+  Ending ending;
+  T a, b, c, low, high;
+  int64_t mask_step;
+  const T* in;
+  T *out, *base, *parts;
+  const T *middle, *right, *values;
+};
+
+template <class T>
+Pass<T> plan_pass(const Chain& job, const Buffers<T>& buffers, int64_t k) {
+  const bool backwards = runs_backwards(job), last = k + 1 == job.step_count;
+  const int64_t index = backwards ? job.step_count - 1 - k : k;
+  const Step& step = job.steps[index];
+  const double a = step.a * job.dropout.gain();
+  Pass<T> pass{};
+  if (backwards) {
+    pass.ending = last ? Ending::kLastAdjoint : Ending::kAdjoint;
+  } else if (last) {
+    pass.ending = Ending::kLast;
+  } else if (job.clamp) {
+    pass.ending = Ending::kClamped;
+  } else {
+    pass.ending = k >= 2 && step.c != 0 ? Ending::kThreeTerm : Ending::kHorner;
+  }
+  pass.a = T(a);
+  pass.b = T(backwards && !last ? a * job.steps[index - 1].b : step.b);
+  pass.c = T(step.c);
+  pass.low = T(job.low);
+  pass.high = T(job.high);
+  pass.mask_step = job.first_step + index;
+  pass.in = k == 0 && !backwards ? buffers.base : k % 2 ? buffers.ping : buffers.pong;
+  pass.out = k % 2 ? buffers.pong : buffers.ping;
+  pass.base = buffers.base;
+  pass.parts = buffers.parts;
+  pass.middle = buffers.middle;
+  pass.right = buffers.right;
+  pass.values = static_cast<const T*>(job.values);
+  return pass;
+}
+
+template <class T>
+FASTPPR_INLINE T scale_of(const void* scales, int64_t node) {
+  return scales ? static_cast<const T*>(scales)[node] : T(1);
+}
+
+// Packs `x`, one vector of the input, at vector `at` of the buffers.
+template <class T, class V>
+FASTPPR_INLINE void pack_vector(bool backwards, const Buffers<T>& buffers, int64_t at, T right,
+                                V x) {
+  V* base = reinterpret_cast<V*>(buffers.base);
+  if (backwards) {
+    reinterpret_cast<V*>(buffers.pong)[at] = right * x;
+    base[at] = V{};
+  } else {
+    base[at] = right * x;
+  }
+}
+
+template <class T>
+FASTPPR_INLINE void pack_scales(const Chain& job, const Buffers<T>& buffers, int64_t row,
+                                int64_t node) {
+  const T right = scale_of<T>(job.right, node);
+  buffers.middle[row] = scale_of<T>(job.left, node) * right;
+  if (job.clamp) buffers.right[row] = right;
+}
+
+template <class T>
+FASTPPR_INLINE void pack_zero_row(const Chain& job, const Buffers<T>& buffers, int64_t stride,
+                                  int64_t column) {
+  const int64_t at = job.matrix.columns * stride + column;
+  buffers.base[at] = 0;
+  if (job.step_count > 1) buffers.ping[at] = buffers.pong[at] = 0;
+}
+
+// Ends N vectors of one row, from vector `at` of the buffers on.
+template <int N, class T, class V>
+FASTPPR_INLINE void finish_row(const Pass<T>& p, int64_t row, int64_t at, const V* sum) {
+  V* out = reinterpret_cast<V*>(p.out) + at;
+  V* base = reinterpret_cast<V*>(p.base) + at;
+  if (p.ending == Ending::kHorner) {
+    const T a = p.a * p.middle[row];
+    for (int v = 0; v < N; ++v) out[v] = multiply_add(a, sum[v], p.b * base[v]);
+  } else if (p.ending == Ending::kAdjoint) {
+    const T a = p.a * p.middle[row];
+    for (int v = 0; v < N; ++v) {
+      out[v] = a * sum[v];
+      base[v] = multiply_add(p.b, sum[v], base[v]);
+    }
+  } else if (p.ending == Ending::kLast) {
+    for (int v = 0; v < N; ++v) out[v] = p.a * sum[v];
+  } else if (p.ending == Ending::kLastAdjoint) {
+    for (int v = 0; v < N; ++v) out[v] = multiply_add(p.a, sum[v], base[v]);
+  } else if (p.ending == Ending::kThreeTerm) {
+    const T a = p.a * p.middle[row];
+    for (int v = 0; v < N; ++v) {
+      out[v] = multiply_add(a, sum[v], multiply_add(p.c, out[v], p.b * base[v]));
+    }
+  } else {
+    const T a = p.a * p.middle[row], right = p.right[row];
+    for (int v = 0; v < N; ++v) {
+      out[v] = clamped(multiply_add(a, sum[v], p.b * base[v]), right * p.low, right * p.high);
+    }
+  }
+}
+
+// Adds a hub's parts in order, in float64, and ends vector `v` of its row.
+template <class T, class V>
+FASTPPR_INLINE void finish_hub(const Pass<T>& p, const Hub& hub, int64_t vectors, int64_t v) {
+  constexpr int kLanes = sizeof(V) / sizeof(T);
+  double total[kLanes] = {};
+  for (int64_t part = hub.first_part; part < hub.first_part + hub.parts; ++part) {
+    const V x = reinterpret_cast<const V*>(p.parts)[part * vectors + v];
+    for (int i = 0; i < kLanes; ++i) total[i] += x[i];
+  }
+  V sum{};
+  for (int i = 0; i < kLanes; ++i) sum[i] = T(total[i]);
+  finish_row<1>(p, hub.row, hub.row * vectors + v, &sum);
+}
+
+// What is left to do after the last step.
+template <class T>
+struct Unpacking {
+  const T* rows;
+  T b, low, high;
+  bool clamp;
+
+  Unpacking(const Chain& job, const Buffers<T>& buffers)
+      : rows(plan_pass(job, buffers, job.step_count - 1).out),
+        b(T(job.steps[job.step_count - 1].b)),
+        low(T(job.low)),
+        high(T(job.high)),
+        clamp(job.clamp) {}
+
+  // Never for a rectangular matrix, whose input has another shape.
+  FASTPPR_INLINE bool needs_input() const { return b != 0; }
+
+  template <class V>
+  FASTPPR_INLINE V vector(int64_t at, T left, V input) const {
+    V x = left * reinterpret_cast<const V*>(rows)[at];
+    x = multiply_add(b, input, x);
+    return clamp ? clamped(x, low, high) : x;
+  }
+};
+
+// One element of a Thin job. Its position's low half is `i`; the high half is the mask's step.
+template <class T>
+FASTPPR_INLINE T thinned(const Mask& mask, uint32_t i, T x, T gate, T gain) {
+  return (mask.keeps(i) & !(gate <= 0)) ? gain * x : T(0);
+}
+
+}  // namespace
+}  // namespace fastppr
