@@ -1,0 +1,139 @@
+"""Polynomials in Â: `appnp`, `propagate` and `smooth`."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import checks, horner
+from .autograd import is_plain
+from .graph import Graph, operator_of
+from .operators import Operator
+
+
+def appnp(
+    h: Tensor,
+    graph: Graph,
+    K: int = 10,
+    alpha: float | Tensor = 0.1,
+    dropout: float = 0.0,
+    *,
+    edge_weight: Tensor | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """K steps of Z ← (1-α) Â Z + α H from Z = H.
+
+    Args:
+        h: [..., N, F].
+        alpha: A number, or a tensor that broadcasts to `h`: [] for one, [N, 1] for each node or
+            [F] for each feature. It may require grad.
+        dropout: The chance that an entry of Â is dropped, drawn afresh in each step.
+        edge_weight: [E], in place of the graph's own and normalised by its rules. It may require
+            grad.
+        seed: Fixes the masks. By default they follow torch's generator.
+    """
+    operator = operator_of(graph)
+    return run_appnp(h, operator, K, alpha, dropout, seed, edge_weight, graph.normalize)
+
+
+def run_appnp(
+    h: Tensor,
+    operator: Operator,
+    K: Any,
+    alpha: Any,
+    dropout: Any,
+    seed: Any,
+    edge_weight: Any,
+    rule: str,
+) -> Tensor:
+    horner.check_features(h, operator)
+    tensors: tuple[Tensor, ...] = ()
+    if isinstance(alpha, Tensor):
+        _check_alpha(alpha, h)
+        tensors = (alpha,)
+        alpha = alpha.to(horner.working_dtype(alpha.dtype))
+    else:
+        alpha = checks.fraction("alpha", alpha)
+    steps = (1 - alpha, alpha, 0.0) * checks.step_count(K)
+    return horner.run(h, operator, steps, dropout, seed, edge_weight, rule, tensors)
+
+
+def _check_alpha(alpha: Tensor, h: Tensor) -> None:
+    checks.dense_floats("alpha", alpha)
+    sizes = zip(reversed(alpha.shape), reversed(h.shape), strict=False)
+    if alpha.dim() > h.dim() or any(size != 1 and size != full for size, full in sizes):
+        raise ValueError(
+            f"alpha must broadcast to the features' shape {list(h.shape)}, got "
+            f"{list(alpha.shape)}; use [N, 1] for each node or [F] for each feature"
+        )
+    if alpha.dim():
+        checks.same_device("alpha", alpha, "h", h.device)
+    # An optimiser may carry a learned alpha outside the range, and a GPU is not waited for.
+    if is_plain(alpha) and alpha.is_cpu and alpha.numel() and not alpha.requires_grad:
+        for bound in torch.aminmax(alpha):
+            checks.fraction("alpha", float(bound))
+
+
+def propagate(
+    h: Tensor,
+    graph: Graph,
+    coefficients: Sequence[float] | Tensor,
+    dropout: float = 0.0,
+    *,
+    edge_weight: Tensor | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """Σ coefficients[k] · Âᵏ h for k = 0 ... K, by Horner's rule.
+
+    `coefficients` is a sequence of numbers, or a tensor [K + 1] that may require grad. The other
+    arguments are those of `appnp`.
+    """
+    operator = operator_of(graph)
+    horner.check_features(h, operator)
+    terms = _terms(coefficients, h)
+    tensors = terms[:1] if isinstance(coefficients, Tensor) else []
+    steps: list[Any] = []
+    for term in reversed(terms[:-1]):
+        steps += [1.0 if steps else terms[-1], term, 0.0]
+    z = horner.run(h, operator, steps, dropout, seed, edge_weight, graph.normalize, tensors)
+    return z if steps else z * terms[0]
+
+
+def _terms(coefficients: Any, h: Tensor) -> list[Any]:
+    if isinstance(coefficients, Tensor):
+        checks.dense_floats("coefficients", coefficients)
+        checks.same_device("coefficients", coefficients, "h", h.device)
+        if coefficients.dim() != 1:
+            raise ValueError(f"coefficients must have one axis, got {list(coefficients.shape)}")
+    elif not hasattr(coefficients, "__len__"):
+        raise TypeError(f"coefficients must be a sequence, got {checks.describe(coefficients)}")
+    checks.whole_number("the number of coefficients", len(coefficients), checks.MAX_STEPS, least=1)
+    if isinstance(coefficients, Tensor):
+        return list(coefficients.unbind())
+    for term in coefficients:
+        if not isinstance(term, numbers.Real):
+            raise TypeError(
+                f"coefficients must be numbers or one tensor, but one is {checks.describe(term)}"
+            )
+        if not math.isfinite(term):
+            raise ValueError(f"coefficients must be finite, but one is {term}")
+    return [float(term) for term in coefficients]
+
+
+def smooth(h: Tensor, graph: Graph, steps: int = 1, gamma: float = 1.0) -> Tensor:
+    """Laplacian smoothing, (I - γL)^steps · h with L = I - Â.
+
+    The graph's rule picks the Laplacian: normalize="symmetric", or "target" for the random walk's.
+    """
+    operator = operator_of(graph)
+    horner.check_features(h, operator)
+    gamma, steps = checks.fraction("gamma", gamma), checks.step_count(steps, "steps")
+    if gamma == 1 or steps == 0:
+        return appnp(h, graph, steps, 0.0)
+    z = h.to(horner.working_dtype(h.dtype))
+    for _ in range(steps):
+        z = appnp(z, graph, 1, 1 - gamma)
+    return z.to(h.dtype)

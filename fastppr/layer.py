@@ -1,0 +1,92 @@
+"""What the three layers share: APPNP on a graph in whatever form it arrives."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import cache, checks, sources
+from .autograd import LIBRARY, is_plain
+from .functional import run_appnp
+from .graph import Graph, making_constants, operator_of, prepare_on_gpu
+from .normalize import fixed_operator
+from .operators import Operator
+from .structure import Topology
+
+
+def appnp_on_any_graph(
+    x: Tensor,
+    graph: Any,
+    edge_weight: Tensor | None,
+    K: int,
+    alpha: float | Tensor,
+    dropout: float,
+    add_self_loops: bool,
+    rule: str,
+    reverse: bool,
+    trusted: bool,
+) -> Tensor:
+    """A `Graph` brings its own rules for loops and normalisation. Other inputs are cached."""
+    if isinstance(graph, Graph):
+        if reverse:
+            raise ValueError(
+                "a Graph fixes its direction; flow='target_to_source' cannot change it"
+            )
+        return run_appnp(
+            x, operator_of(graph), K, alpha, dropout, None, edge_weight, graph.normalize
+        )
+
+    checks.node_features("x", x)
+    source = sources.read(graph).with_weight(edge_weight)
+    nodes, weight = x.shape[-2], source.weight
+    source.node_count(nodes)
+    if reverse:
+        source = source._replace(target_first=not source.target_first)
+    loops = source.self_loops if add_self_loops else "none"
+    if isinstance(graph, Tensor) or source.indices[0].device == x.device:
+        checks.same_device("x", x, "the graph", source.indices[0].device)
+    else:  # SciPy and networkx live on the host
+        source = source._replace(indices=tuple(part.to(x.device) for part in source.indices))
+        weight = None if weight is None else weight.to(x.device)
+    if weight is not None:
+        checks.same_device("edge_weight", weight, "x", x.device)
+        if source.self_loops != "keep" or edge_weight is not None:  # torch's weights promote
+            x = x.to(torch.promote_types(x.dtype, weight.dtype))
+        else:
+            weight = weight.to(x.dtype) if not is_plain(x) else weight
+
+    if not is_plain(x):
+        topology = Topology(source.edges(), nodes, nodes, True, loops, trusted)
+        operator = fixed_operator(topology, None, rule) if weight is None else Operator(topology)
+        return run_appnp(x, operator, K, alpha, dropout, None, weight, rule)
+
+    owner = source.indices[0] if isinstance(graph, list | tuple) else graph
+    entry = cache.lookup(owner, source, nodes, loops, trusted)
+    if weight is not None and weight.requires_grad:
+        # Nothing derived from learned weights is kept: an optimiser may change them unseen.
+        return run_appnp(x, Operator(entry.structure), K, alpha, dropout, None, weight, rule)
+    return run_appnp(x, _fixed(entry, weight, rule, trusted), K, alpha, dropout, None, None, rule)
+
+
+def _fixed(entry: cache.Entry, weight: Tensor | None, rule: str, trusted: bool) -> Operator:
+    if rule in entry.operators:
+        seen, operator = entry.operators[rule]
+        if seen is None or weight is None:
+            if seen is None and weight is None:
+                return operator
+        elif seen.matches(weight, trusted):
+            return operator
+    with making_constants():
+        operator = fixed_operator(entry.structure, weight, rule)
+        if trusted:
+            prepare_on_gpu(operator)
+        entry.operators[rule] = (None if weight is None else cache.Snapshot(weight), operator)
+    return operator
+
+
+# TorchScript cannot compile the above, but it can call an operator.
+LIBRARY.define(
+    "layer(Tensor x, Tensor graph, Tensor? edge_weight, int K, float alpha, float dropout, "
+    "bool add_self_loops, str rule, bool reverse, bool trusted) -> Tensor"
+)
+LIBRARY.impl("layer", appnp_on_any_graph, "CompositeImplicitAutograd")

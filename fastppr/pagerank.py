@@ -1,0 +1,74 @@
+"""Personalized PageRank scores for a batch of seed nodes, as networkx defines them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import checks
+from .exact import ppnp
+from .graph import Graph
+
+# Seeds solved together by `top_pagerank`, which bounds its memory.
+SEEDS_AT_ONCE = 64
+
+
+def _random_walk(graph: Any) -> Graph:
+    if not isinstance(graph, Graph):
+        graph = Graph(graph, self_loops="none", normalize="source")
+    elif (graph.self_loops, graph.normalize) != ("none", "source"):
+        given = (graph.edges, graph.num_nodes, graph.edge_weight)
+        graph = Graph(*given, self_loops="none", normalize="source")
+    if graph._weight is not None and bool((graph._weight < 0).any()):
+        raise ValueError("PageRank needs weights that are not negative")
+    return graph
+
+
+def _seeds(seeds: Any, graph: Graph) -> Tensor:
+    seeds = torch.as_tensor(seeds, device=graph.device)
+    if seeds.dim() != 1 or not (checks.is_integral(seeds) or seeds.numel() == 0):
+        raise ValueError(f"seeds must be a list of node ids, got {checks.describe(seeds)}")
+    checks.node_ids("seeds", seeds, graph.num_nodes)
+    return seeds.long()
+
+
+def personalized_pagerank(
+    graph: Any,
+    seeds: Any,
+    alpha: float = 0.15,
+    tol: float | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Tensor:
+    """[S, N]: where a walk is found that returns to its seed with chance `alpha`, and from sinks.
+
+    Args:
+        graph: Anything that `Graph` takes, or a `Graph`. Only its edges and weights count; one with
+            self_loops="none" and normalize="source" is used without being prepared again.
+        seeds: S node ids.
+        alpha: One minus what networkx calls alpha.
+        tol: As in `ppnp`.
+    """
+    graph = _random_walk(graph)
+    seeds = _seeds(seeds, graph)
+    start = torch.zeros(graph.num_nodes, len(seeds), dtype=dtype, device=graph.device)
+    # What leaks at sinks returns to the seed, which only rescales the scores.
+    scores = ppnp(start.scatter_(0, seeds[None], 1.0), graph, alpha, tol).clamp_(min=0)
+    return scores.div_(scores.sum(0)).t()
+
+
+def top_pagerank(
+    graph: Any,
+    seeds: Any,
+    k: int,
+    alpha: float = 0.15,
+    tol: float | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> tuple[Tensor, Tensor]:
+    """The k highest scores of `personalized_pagerank` and their nodes, each [S, k], best first."""
+    graph = _random_walk(graph)
+    k = checks.whole_number("k", k, graph.num_nodes)
+    tops = [
+        personalized_pagerank(graph, batch, alpha, tol, dtype).topk(k)
+        for batch in _seeds(seeds, graph).split(SEEDS_AT_ONCE)
+    ]
+    return torch.cat([top.values for top in tops]), torch.cat([top.indices for top in tops])

@@ -1,0 +1,146 @@
+"""Reads each kind of graph that users hold, without importing the library that it comes from."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import checks
+
+
+class Source(NamedTuple):
+    """Views of a caller's graph, cheap enough to take on every call."""
+
+    # An edge list [2, E], or the pointers and indices of a compressed matrix.
+    indices: tuple[Tensor, ...]
+    # Whether the first row, or the compressed axis, holds the targets.
+    target_first: bool
+    weight: Tensor | None = None
+    # The sizes of the first and second axis, if the format knows them.
+    shape: tuple[int, int] | None = None
+    # What PyG does about self-loops for this format.
+    self_loops: str = "keep"
+
+    @property
+    def edge_count(self) -> int:
+        return self.indices[-1].shape[-1]
+
+    def edges(self) -> Tensor:
+        """[2, E]: sources, then targets."""
+        edges = self.indices[0]
+        if len(self.indices) == 2:
+            pointers, second = self.indices
+            counts = pointers.diff()
+            if pointers[0] != 0 or pointers[-1] != len(second) or (counts < 0).any():
+                raise ValueError("the sparse matrix's pointers do not match its indices")
+            edges = torch.stack([torch.repeat_interleave(counts), second])
+        return edges.flip(0) if self.target_first else edges
+
+    def node_count(self, given: int | None) -> int | None:
+        if self.shape is None:
+            return given
+        if self.shape[0] != self.shape[1]:
+            raise ValueError(f"an adjacency matrix must be square, got shape {list(self.shape)}")
+        if given is not None and given != self.shape[0]:
+            raise ValueError(f"the matrix has {self.shape[0]} nodes, but {given} were expected")
+        return self.shape[0]
+
+    def with_weight(self, edge_weight: Any) -> "Source":
+        if edge_weight is None:
+            return self
+        if self.shape is not None:
+            raise ValueError(
+                "edge_weight cannot be given beside a sparse matrix or networkx graph; "
+                "put the weights in its values"
+            )
+        return self._replace(weight=checks.edge_weights(edge_weight, self.edge_count))
+
+
+def read(graph: Any) -> Source:
+    if isinstance(graph, Tensor):
+        return _edge_index(graph) if graph.layout is torch.strided else _torch_sparse(graph)
+    if isinstance(graph, np.ndarray | list | tuple):
+        return _edge_index(from_numpy(np.asarray(graph)))
+    if _is_instance(graph, "torch_sparse", "SparseTensor"):
+        pointers, columns, values = graph.csr()
+        return Source((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
+    if _is_instance(graph, "networkx", "Graph"):
+        if len(graph) == 0:
+            return Source((torch.empty(2, 0, dtype=torch.int32),), False, shape=(0, 0))
+        return _scipy(sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=np.float64))
+    if is_scipy(graph):
+        return _scipy(graph)
+    raise TypeError(
+        "a graph must be an edge_index, a torch or SciPy sparse matrix, a SparseTensor or a "
+        f"networkx graph, got {checks.describe(graph)}"
+    )
+
+
+def is_scipy(matrix: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(matrix)
+
+
+def from_numpy(array: np.ndarray) -> Tensor:
+    """A tensor that shares `array`'s memory where torch can. It must not be written to."""
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
+    dtype = np.dtype(np.int64) if array.dtype.kind == "u" else array.dtype.newbyteorder("=")
+    return torch.from_numpy(np.require(array, dtype, ["C", "W", "A"]))
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _edge_index(edges: Tensor) -> Source:
+    if type(edges).__name__ == "EdgeIndex":
+        edges = edges.as_tensor()  # type: ignore[attr-defined]
+    if not checks.is_integral(edges):
+        raise TypeError(f"edge_index must hold integers, got {checks.describe(edges)}")
+    if edges.dim() != 2 or edges.shape[0] != 2:
+        raise ValueError(f"edge_index must have shape [2, edges], got {list(edges.shape)}")
+    return Source((edges,), False)
+
+
+def _torch_sparse(matrix: Tensor) -> Source:
+    if matrix.dim() != 2 or matrix.dense_dim() != 0 or matrix.is_complex():
+        raise ValueError(f"a sparse matrix must be real with 2 axes, got {checks.describe(matrix)}")
+    indices: tuple[Tensor, ...]
+    if matrix.layout is torch.sparse_coo and not matrix.requires_grad:
+        indices, values = (matrix._indices(),), matrix._values()
+    elif matrix.layout is torch.sparse_coo:
+        coalesced = matrix.coalesce()  # only then are the values differentiable
+        indices, values = (coalesced.indices(),), coalesced.values()
+    elif matrix.layout is torch.sparse_csr:
+        indices, values = (matrix.crow_indices(), matrix.col_indices()), _values(matrix)
+    elif matrix.layout is torch.sparse_csc:
+        indices = (matrix.ccol_indices(), matrix.row_indices())
+        return Source(indices, False, _values(matrix), (matrix.shape[1], matrix.shape[0]), "add")
+    else:
+        raise TypeError(f"a sparse matrix must be COO, CSR or CSC, got {matrix.layout}")
+    return Source(indices, True, values, (matrix.shape[0], matrix.shape[1]), "add")
+
+
+def _values(matrix: Tensor) -> Tensor:
+    # The backward pass of torch's CSR constructor makes a dense N×N matrix. Go around it, to the
+    # tensor that the constructor was given.
+    node = matrix.grad_fn
+    if node is not None and node.name() == "SparseCompressedTensorBackward0":
+        given = getattr(node, "_saved_values", None)
+        if given is not None and given.data_ptr() == matrix.detach().values().data_ptr():
+            return given
+    return matrix.values()
+
+
+def _scipy(matrix: Any) -> Source:
+    if matrix.ndim != 2:
+        raise ValueError(f"a sparse matrix must have 2 axes, got shape {list(matrix.shape)}")
+    matrix = matrix.tocsr() if matrix.format != "coo" else matrix
+    parts = (
+        [np.stack([matrix.row, matrix.col])]
+        if matrix.format == "coo"
+        else [matrix.indptr, matrix.indices]
+    )
+    return Source(tuple(map(from_numpy, parts)), False, from_numpy(matrix.data), matrix.shape)
