@@ -2,7 +2,15 @@
 
 from fastppr.training.loop import Fit, fit, predict
 from fastppr.training.metrics import Estimate, accuracy, bootstrap, f1, paired_t_test
-from fastppr.training.protocol import Problem, Run, evaluate, model_inputs, train, train_and_test
+from fastppr.training.protocol import (
+    Problem,
+    Run,
+    evaluate,
+    model_inputs,
+    train,
+    train_and_test,
+    usable_device,
+)
 
 __all__ = [
     "Estimate",
@@ -19,4 +27,5 @@ __all__ = [
     "predict",
     "train",
     "train_and_test",
+    "usable_device",
 ]

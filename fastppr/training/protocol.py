@@ -21,7 +21,7 @@ SPARSE_DENSITY = 0.25
 
 def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
     """The features and the graph as the models take them."""
-    device = _usable(device)
+    device = usable_device(device)
     features = dataset.features
     if features is None or dataset.num_features == 0:
         raise ValueError(f"{dataset.name} has no node features")
@@ -36,7 +36,8 @@ def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[
     return x.to(device), Graph(dataset.adjacency).to(device)
 
 
-def _usable(device: str | torch.device) -> torch.device:
+def usable_device(device: str | torch.device) -> torch.device:
+    """`device`, or an error that lists the devices there are."""
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
     if str(device) not in available:
