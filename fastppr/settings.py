@@ -42,6 +42,7 @@ CHOICES = {
     "decay": ("first", "all"),
     "stopping": ("paper", "loss", "none"),
 }
+PSEUDO_LABELS = ("co-training", "self-training", "union", "intersection")
 _LEAST = {"hidden": 1, "layers": 1, "heads": 1, "K": 0, "max_epochs": 1, "patience": 1}
 
 

@@ -34,11 +34,12 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
 
 
-def add_hyperparameters(parser: argparse.ArgumentParser) -> None:
+def add_hyperparameters(parser: argparse.ArgumentParser, model: bool = True) -> None:
     group = parser.add_argument_group(
         "model", "Each model has its own defaults; those in brackets are APPNP's."
     )
-    group.add_argument("--model", choices=CHOICES["model"], help="[appnp]")
+    if model:
+        group.add_argument("--model", choices=CHOICES["model"], help="[appnp]")
     for name, meaning in _HYPERPARAMETERS.items():
         default = getattr(Settings, name)
         group.add_argument(

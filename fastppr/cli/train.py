@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fastppr.cli import options, own
+from fastppr.settings import PSEUDO_LABELS
 
 FORMAT_VERSION = 1
 
@@ -25,6 +26,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     own.add_arguments(parser)
+    labels = parser.add_argument_group("training labels")
+    amount = labels.add_mutually_exclusive_group()
+    amount.add_argument(
+        "--labels-per-class", type=options.positive, metavar="N", help="default 20, as in the paper"
+    )
+    amount.add_argument(
+        "--label-rate",
+        type=float,
+        metavar="X",
+        help="label this share (0 to 1) of the whole graph, and train for 200 epochs without "
+        "early stopping, as in Deeper Insights",
+    )
+    labels.add_argument(
+        "--pseudo-labels", choices=PSEUDO_LABELS, help="enlarge the training set by this method"
+    )
     options.add_hyperparameters(parser)
 
 
@@ -40,9 +56,12 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
     from tqdm import tqdm
 
     from fastppr import data, training
+    from fastppr.training.pseudo_labels import enlarge
 
-    dataset = data.load(args.dataset or "cora_ml")
-    settings = options.settings(args, dataset.name)
+    by_rate = args.label_rate is not None
+    dataset = data.load(args.dataset or "cora_ml", largest_component=not by_rate)
+    fixed_length = {"stopping": "none", "max_epochs": 200} if by_rate else {}
+    settings = options.settings(args, dataset.name, **fixed_length)
     problem = training.Problem(dataset, args.device)
     print(
         f"{dataset.name}: {dataset.num_nodes:,} nodes, {dataset.adjacency.nnz // 2:,} edges, "
@@ -52,10 +71,18 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
     runs = []
     for number in range(args.runs):
         label = f"run {number + 1}/{args.runs}"
-        split = data.paper_split(dataset, number)
+        if by_rate:
+            split = data.label_rate_split(dataset, args.label_rate, number)
+        else:
+            split = data.paper_split(dataset, number, per_class=args.labels_per_class or 20)
+        seed, labels = args.seed + number, None
         with tqdm(desc=label, unit=" epochs", leave=False, disable=None) as bar:
+            if args.pseudo_labels:
+                split, labels = enlarge(
+                    problem, settings, split, args.pseudo_labels, seed, on_epoch=bar.update
+                )
             result = training.train_and_test(
-                problem, settings, split, args.seed + number, on_epoch=bar.update
+                problem, settings, split, seed, labels=labels, on_epoch=bar.update
             )
         runs.append({"accuracy": result.accuracy, "f1": result.f1, **asdict(result.fit)})
         print(
@@ -70,6 +97,9 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
         "model": settings.model,
         "device": args.device,
         "seed": args.seed,
+        "label_rate": args.label_rate,
+        "labels_per_class": None if by_rate else args.labels_per_class or 20,
+        "pseudo_labels": args.pseudo_labels,
         "runs": len(runs),
     }
     for score in ("accuracy", "f1"):

@@ -1,0 +1,94 @@
+"""A model's time for an epoch, parameters and peak memory, each measured in a process of its own.
+
+They are taken apart from the accuracy runs, which may have been resumed over days and under any
+load, and afresh for every report.
+"""
+
+import contextlib
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fastppr import data, models, training
+from fastppr.settings import Settings
+from fastppr.training.schedule import block_length
+
+PYG_MODELS = ("appnp", "gcn", "gat")
+SECONDS = 1.0  # how long to time epochs; longer is steadier
+LEAST_READINGS = 7  # however slow the epochs are
+
+
+def measure(
+    dataset: data.Dataset, settings: Settings, device: str = "cpu", *, pyg: bool = False
+) -> dict[str, float]:
+    """`ms_per_epoch`, `setup_seconds`, `parameters` and `peak_mib` of our model or PyG's twin.
+
+    An epoch is an update and an evaluation, and its time the median. Memory is the growth of the
+    peak resident set from before the inputs are prepared or, on a GPU, torch's peak allocation.
+    """
+    context = multiprocessing.get_context("forkserver")
+    if device == "cpu":  # importing once saves seconds a process, but CUDA must start after a fork
+        context.set_forkserver_preload([__name__, f"{__package__}.pyg_models"])
+    try:
+        with ProcessPoolExecutor(1, context) as pool:
+            threads = torch.get_num_threads()
+            return pool.submit(_measure, dataset, settings, device, pyg, threads).result()
+    except BrokenProcessPool:
+        raise OSError(
+            f"the process that timed {settings.model} on {dataset.name} died, "
+            "perhaps for lack of memory"
+        ) from None
+
+
+class _Enough(Exception):
+    """Ends the training loop from its callback."""
+
+
+def _measure(
+    dataset: data.Dataset, settings: Settings, device: str, pyg: bool, threads: int
+) -> dict[str, float]:
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    prepare: Any = training.model_inputs
+    build = models.build
+    if pyg:
+        from fastppr.experiments import pyg_models
+
+        prepare, build = pyg_models.inputs, pyg_models.build
+    split = data.paper_split(dataset)
+    before = _peak_bytes(device)
+    inputs = prepare(dataset, device)
+    model = build(settings, dataset.num_features, dataset.num_classes).to(device)
+    block = block_length(list(model.state_dict().values()))  # a GPU reports epochs in blocks
+    start, stamps = time.perf_counter(), []
+
+    def on_epoch() -> None:
+        stamps.append(time.perf_counter())
+        if len(stamps) > LEAST_READINGS * block and stamps[-1] - stamps[0] > SECONDS:
+            raise _Enough
+
+    endless = replace(settings, max_epochs=sys.maxsize, patience=sys.maxsize)
+    with contextlib.suppress(_Enough):
+        training.fit(model, inputs, np.asarray(dataset.labels), *split[:2], endless, on_epoch)
+    seconds = float(np.median(np.diff(stamps[::block])))
+    return {
+        "ms_per_epoch": 1000 * seconds / block,
+        "setup_seconds": max(stamps[0] - start - seconds, 0.0),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "peak_mib": (_peak_bytes(device) - before) / 2**20,
+    }
+
+
+def _peak_bytes(device: str) -> int:
+    if device != "cpu":
+        return torch.cuda.max_memory_allocated(device) if torch.cuda.is_initialized() else 0
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

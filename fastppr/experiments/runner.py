@@ -1,0 +1,105 @@
+"""Carries out trials, skipping those that are already in the store."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastppr import data, training
+from fastppr.experiments.progress import Progress
+from fastppr.experiments.recipe import Recipe, Trial
+from fastppr.experiments.scores import scores
+from fastppr.experiments.store import Record, Store
+from fastppr.training.pseudo_labels import enlarge
+
+
+class Runner:
+    """Keeps runs under `folder`/runs. Run r trains with the seed `seed` + r."""
+
+    def __init__(self, folder: str | os.PathLike[str], device: str = "cpu", seed: int = 0) -> None:
+        self.folder, self.device, self.seed = Path(folder), device, seed
+        self._store = Store(self.folder / "runs")
+        self._version = version("fastppr")
+        self._problems: dict[tuple[str, bool], tuple[training.Problem, str]] = {}
+
+    def problem(self, dataset: str, whole_graph: bool = False) -> training.Problem:
+        return self._prepared(dataset, whole_graph)[0]
+
+    def names(self, datasets: Iterable[str], whole_graph: bool = False) -> dict[str, str]:
+        """Load each dataset, so that a bad one is refused before any run, and give its name."""
+        names = {source: self.problem(source, whole_graph).dataset.name for source in datasets}
+        if len(set(names.values())) < len(names):
+            raise ValueError(f"two datasets would be reported under one name: {', '.join(names)}")
+        return names
+
+    def complete(self, trials: Iterable[Trial]) -> dict[Trial, Record]:
+        """The result of each trial: its `scores`, and the fields of `training.Fit`.
+
+        Low run numbers go first, so that an interrupted experiment has some runs of everything.
+        """
+        ordered = sorted(dict.fromkeys(trials), key=lambda trial: trial.run)
+        stored = {trial: self._store.get(self._key(trial)) for trial in ordered}
+        results = {trial: result for trial, result in stored.items() if result is not None}
+        missing = [trial for trial in ordered if trial not in results]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with Progress(missing, finished=len(results)) as progress:
+            for trial in missing:
+                start, key = time.perf_counter(), self._key(trial)
+                result = self._store.get(key)  # another process may have got here first
+                if result is None:
+                    result = self._execute(trial)
+                    self._store.put(key, result)
+                results[trial] = result
+                progress.advance(trial, time.perf_counter() - start)
+        return results
+
+    def _execute(self, trial: Trial) -> Record:
+        recipe, seed = trial.recipe, self.seed + trial.run
+        problem = self.problem(trial.dataset, recipe.whole_graph)
+        split = _split(problem.dataset, recipe, trial.run)
+        used, labels = split, None
+        if recipe.pseudo_labels:
+            used, labels = enlarge(problem, recipe.settings, split, recipe.pseudo_labels, seed)
+        run = training.train_and_test(problem, recipe.settings, used, seed, labels=labels)
+        return scores(problem, recipe.settings, split, run) | asdict(run.fit)
+
+    def _key(self, trial: Trial) -> Record:
+        problem, digest = self._prepared(trial.dataset, trial.recipe.whole_graph)
+        return {
+            "fastppr": self._version,
+            "dataset": problem.dataset.name,
+            "content": digest,
+            "device": problem.device.type,
+            "seed": self.seed,
+            "run": trial.run,
+            **asdict(trial.recipe),
+        }
+
+    def _prepared(self, name: str, whole_graph: bool) -> tuple[training.Problem, str]:
+        if (name, whole_graph) not in self._problems:
+            dataset = data.load(name, largest_component=not whole_graph)
+            problem = training.Problem(dataset, self.device)
+            self._problems[name, whole_graph] = problem, _digest(dataset)
+        return self._problems[name, whole_graph]
+
+
+def _split(dataset: data.Dataset, recipe: Recipe, run: int) -> data.Split:
+    if recipe.label_rate is None:
+        return data.paper_split(dataset, run, per_class=recipe.per_class)
+    return data.label_rate_split(dataset, recipe.label_rate, run)
+
+
+def _digest(dataset: data.Dataset) -> str:
+    """Tells a changed file from the one that earlier runs used."""
+    digest = hashlib.sha256(np.asarray(dataset.labels, np.int64).tobytes())
+    for matrix in (dataset.adjacency, dataset.features):
+        csr = sp.csr_array(matrix).sorted_indices()
+        for array in (csr.shape, csr.indptr, csr.indices, csr.data):
+            digest.update(np.asarray(array, np.float64).tobytes())
+    return digest.hexdigest()[:24]

@@ -1,0 +1,46 @@
+"""Finished runs on disk, one JSON file each, named by a digest of all that decides the result.
+
+So a run is found again only under the very same settings, an interruption loses no finished run,
+and several processes can fill one folder.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from fastppr.files import write_text
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+
+    def get(self, key: Record) -> Record | None:
+        """The result saved under `key`, if there is one."""
+        path = self._path(key)
+        try:
+            saved = json.loads(path.read_bytes())
+            intact = saved["format_version"] == FORMAT_VERSION and saved["key"] == key
+            result = saved["result"]
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            intact = False
+        if not intact:
+            raise ValueError(f"{path} is damaged: delete it, and that one run will be repeated")
+        return result
+
+    def put(self, key: Record, result: Record) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        saved = {"format_version": FORMAT_VERSION, "key": key, "result": result}
+        write_text(self._path(key), json.dumps(saved) + "\n")
+
+    def _path(self, key: Record) -> Path:
+        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+        return self.folder / f"{digest[:24]}.json"

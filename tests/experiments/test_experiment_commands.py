@@ -1,0 +1,118 @@
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from scipy.stats import ttest_rel
+
+from fastppr.cli import main
+from fastppr.cli.study import SUMMARIES
+from fastppr.experiments import report, studies
+
+PNG = b"\x89PNG"
+
+
+def benchmark(out, *flags):
+    return ["benchmark", "--datasets", "demo", "--out", str(out), "--epochs", "8", *flags]
+
+
+def rows_of(path):
+    return json.loads(path.read_text(encoding="utf-8"))["rows"]
+
+
+def test_benchmark_reports_scores_and_pairs_the_shared_runs(tmp_path, capsys):
+    flags = ["--models", "appnp", "mlp", "--runs", "3", "appnp=4", "--no-timing"]
+    assert main(benchmark(tmp_path, *flags)) == 0
+    appnp, mlp = rows_of(tmp_path / "benchmark.json")
+    ours, theirs = ([run["accuracy"] for run in row["results"]] for row in (appnp, mlp))
+    assert (len(ours), len(theirs)) == (4, 3)
+    assert appnp["accuracy"]["mean"] == pytest.approx(sum(ours) / 4)
+    assert mlp["p_values"]["appnp"] == pytest.approx(ttest_rel(ours[:3], theirs).pvalue)
+    markdown = (tmp_path / "benchmark.md").read_text(encoding="utf-8")
+    assert f"{100 * sum(ours) / 4:.2f} ± " in markdown
+    assert markdown in capsys.readouterr().out
+    assert (tmp_path / "benchmark.png").read_bytes().startswith(PNG)
+
+
+def test_benchmark_times_pyg_beside_ours(tmp_path):
+    pytest.importorskip("torch_geometric")
+    assert main(benchmark(tmp_path, "--models", "gcn", "--runs", "1")) == 0
+    (row,) = rows_of(tmp_path / "benchmark.json")
+    for cost in (row["cost"], row["pyg_cost"]):
+        assert cost["parameters"] == 500 * 64 + 64 * 5
+        assert cost["ms_per_epoch"] > 0 and cost["peak_mib"] > 0
+    assert "PyG gcn" in (tmp_path / "benchmark.md").read_text(encoding="utf-8")
+
+
+def test_the_papers_figure_stands_only_beside_its_own_settings(tmp_path, data_dir):
+    command = ["benchmark", "--datasets", "citeseer", "--models", "vanilla-gcn", "--runs", "1"]
+    for flags, expected in (([], 73.51), (["--epochs", "2"], None)):
+        assert main([*command, "--no-timing", "--out", str(tmp_path), *flags]) == 0
+        assert rows_of(tmp_path / "benchmark.json")[0]["published_percent"] == expected
+
+
+def test_a_killed_benchmark_keeps_its_finished_runs(tmp_path, capsys):
+    flags = ["--models", "mlp", "--no-timing", "--runs"]
+    command = [sys.executable, "-m", "fastppr", *benchmark(tmp_path, *flags, "1000")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("3/1000") for line in process.stderr)
+        process.send_signal(signal.SIGKILL)
+    assert main(benchmark(tmp_path, *flags, "3")) == 0
+    assert "3 of 3 runs are already done" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--runs", "jk=3"], "--runs names jk"),
+        (["--alpha", "2"], "alpha must be"),
+        (["--datasets", "demo", "nonesuch"], "unknown dataset 'nonesuch'"),
+        (["--device", "abacus"], "device 'abacus'"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_run(tmp_path, capsys, flags, message):
+    assert main(benchmark(tmp_path / "out", *flags)) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    real = studies.settings_for
+    monkeypatch.setattr(
+        studies, "settings_for", lambda *a, **k: replace(real(*a, **k), max_epochs=3)
+    )
+
+
+def test_every_study_writes_its_table_and_plot(tmp_path, brief_training):
+    assert main(["study", "all", "--datasets", "demo", "--runs", "1", "--out", str(tmp_path)]) == 0
+    for name in SUMMARIES:
+        markdown = (tmp_path / f"{name}.md").read_text(encoding="utf-8")
+        rows = rows_of(tmp_path / f"{name}.json")
+        assert rows and all(f"{100 * row['mean']:.2f}" in markdown for row in rows)
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(PNG)
+
+
+def test_studies_reuse_the_benchmarks_runs(tmp_path, capsys, brief_training):
+    flags = ["--models", "appnp", "gcn", "--runs", "1", "--epochs", "3", "--no-timing"]
+    assert main(benchmark(tmp_path, *flags)) == 0
+    assert main(f"study distance --datasets demo --runs 1 --out {tmp_path}".split()) == 0
+    assert "2 of 2 runs are already done" in capsys.readouterr().err
+    appnp, gcn = (row["results"][0] for row in rows_of(tmp_path / "benchmark.json"))
+    lead = appnp["accuracy_at_2"] - gcn["accuracy_at_2"]
+    assert rows_of(tmp_path / "distance.json")[1]["mean"] == pytest.approx(lead)
+
+
+def test_a_deep_gcn_over_smooths_and_appnp_does_not(tmp_path):
+    assert main(["study", "smoothing", "--out", str(tmp_path)]) == 0
+    share = {(row["series"], row["x"]): row["mean"] for row in rows_of(tmp_path / "smoothing.json")}
+    assert share["GCN", 30] < 0.1 * share["GCN", 1]
+    assert share["APPNP", 30] == pytest.approx(share["APPNP", 10], rel=0.1)
+
+
+def test_table_cells_stay_text():
+    text = report.table(["a|b <i> _x_", "cora_ml"], [["two\nlines", "1"]])
+    assert text.splitlines()[0] == r"| a\|b \<i\> \_x\_ | cora_ml |"
+    assert len(text.splitlines()) == 3
