@@ -24,6 +24,7 @@ FILES = {
     "features": ("FILE", str, "node ids and numbers, or an npy array with node i in row i"),
     "predictions": ("FILE", str, "write node, label and confidence here, as CSV"),
     "save": ("FILE", str, "write the model here, for `fastppr predict`"),
+    "directed": (None, bool, "let labels flow from source to target only"),
 }
 READING = {
     "edge_columns": ("SOURCE,TARGET[,WEIGHT]", _names, "by name, or by number from 1"),
@@ -31,6 +32,7 @@ READING = {
     "feature_id": ("COLUMN", str, "the column of node ids among the features"),
     "ignore_columns": ("COLUMN,...", _names, "columns that are not features"),
     "unlabelled": ("LABEL,...", _names, "labels that mean 'not known', besides an empty one"),
+    "as_typed": (None, bool, "accept names that differ only as 'red' and 'Red' do"),
     "header": ("ROLE,...", _names, "which of edges, labels and features have a header"),
     "no_header": ("ROLE,...", _names, "which of them have none"),
     "separator": ("NAME", str, "comma, semicolon, tab, pipe or space"),
@@ -45,15 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser, without: Iterable[str] = ()) 
     )
     for group, flags in ((files, FILES), (reading, READING)):
         for name, (metavar, kind, meaning) in flags.items():
+            kinds: dict[Any, dict[str, Any]] = {
+                bool: {"action": "store_true", "default": None},
+                _names: {"action": "extend", "type": _names, "metavar": metavar},
+                str: {"metavar": metavar},
+            }
             if name not in without:
-                action = "extend" if kind is _names else "store"
-                group.add_argument(
-                    _flag(name), metavar=metavar, type=kind, action=action, help=meaning
-                )
-    if "directed" not in without:
-        files.add_argument(
-            "--directed", action="store_true", default=None, help="flow from source to target only"
-        )
+                group.add_argument(_flag(name), help=meaning, **kinds[kind])
 
 
 def _flag(name: str) -> str:
@@ -66,7 +66,7 @@ def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def requested(args: argparse.Namespace) -> bool:
     """Whether `fastppr train` was given the user's own files."""
-    given = _given(args, [*FILES, *READING, "directed"])
+    given = _given(args, [*FILES, *READING])
     if given and args.edges is None:
         raise ValueError(f"{_flag(next(iter(given)))} needs --edges")
     return bool(given)

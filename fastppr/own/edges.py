@@ -1,10 +1,10 @@
 """The graph of an edge list or an adjacency matrix."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from fastppr.own.header import counts_rows
@@ -31,8 +31,11 @@ def edges_from_table(table: Table, options: Options) -> Edges:
     columns = [table.find(column) for column in options.edge_columns] or _columns(table)
     if len(set(columns)) < len(columns):
         raise ValueError("--edge-columns names one column twice")
-    ids = pa.chunked_array(table.ids(columns[0]).chunks + table.ids(columns[1]).chunks)
-    encoded = pc.dictionary_encode(ids)
+    with ThreadPoolExecutor(2) as pool:  # hashing the ids is the largest part of loading
+        halves = pool.map(
+            lambda at: table.ids(at).combine_chunks().dictionary_encode(), columns[:2]
+        )
+        encoded = pa.chunked_array(list(halves)).unify_dictionaries()
     ends = np.concatenate([chunk.indices for chunk in encoded.chunks]).reshape(2, -1)
     weights = None
     if len(columns) == 3:

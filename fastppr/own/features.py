@@ -63,7 +63,7 @@ def features_from_table(
     ids = table.ids(key).combine_chunks()
     values = table.numbers(columns, "; to leave a column out, pass --ignore-columns")
     first = np.asarray(pc.index_in(ids, ids))
-    for row in np.flatnonzero(first != np.arange(len(ids))):
+    for row in np.flatnonzero(first != np.arange(len(ids))).tolist():
         if (values[row] != values[first[row]]).any():
             raise ValueError(
                 f"{table.where(row)}: node {ids[row].as_py()!r} is listed again with other "

@@ -4,14 +4,14 @@ Both are decided by evidence. A wrong guess would add or lose a node, or join on
 and nothing later would notice.
 """
 
+import re
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.own.names import is_known, is_number
+from fastppr.own.names import is_known, is_number, means
 from fastppr.own.options import Options
 from fastppr.own.table import Table
 
@@ -34,11 +34,8 @@ def with_header(table: Table, role: str, options: Options, known: list[pa.Chunke
 
     if has_header:
         table = replace(table.keep(slice(1, None)), header=first)
-        if any(map(is_known, first)):  # files that were joined end to end repeat it
-            pairs = zip(table.columns[:2], first, strict=False)
-            repeats = reduce(pc.and_, (pc.equal(c, name).fill_null(False) for c, name in pairs))
-            if pc.any(repeats).as_py():
-                table = table.keep(~np.asarray(repeats))
+        if any(map(is_known, first)):
+            table = _without_repeats(table, first)
     if not len(table):
         raise ValueError(f"{table.origin} has a header but no rows")
     width = len(first)
@@ -47,37 +44,57 @@ def with_header(table: Table, role: str, options: Options, known: list[pa.Chunke
     return replace(table, columns=table.columns[:width], header=table.header and first[:width])
 
 
+def _without_repeats(table: Table, header: list[str]) -> Table:
+    """Files that were joined end to end repeat their header."""
+    pairs = zip(table.columns[:2], header, strict=False)
+    repeats = np.all([pc.equal(column, name).fill_null(False) for column, name in pairs], axis=0)
+    return table.keep(~repeats) if repeats.any() else table
+
+
 def _has_header(table: Table, first: list[str], role: str, known: list[pa.ChunkedArray]) -> bool:
-    body = [column[1:] for column in table.columns]
+    rest = table.keep(slice(1, None))
+    body = (_without_repeats(rest, first) if is_known(first[0]) else rest).columns
+    unclear = ValueError(
+        f"{table.where(0)}: {' '.join(first)[:60]!r} could be a header or a row; "
+        f"pass --header {role} or --no-header {role}"
+    )
 
     def occurs(value: str, columns: list[pa.ChunkedArray]) -> bool:
         return any(pc.index(column, value).as_py() >= 0 for column in columns)
 
+    def is_id(value: str, columns: list[pa.ChunkedArray]) -> bool:
+        shapes = {_shape(other) for other in _sample(body[0])}
+        return _shape(value) in shapes - {value} or occurs(value, columns)
+
     def all_numbers(column: pa.ChunkedArray) -> bool:
-        values = list(filter(None, column[:100].to_pylist()))
+        values = _sample(column)
         return bool(values) and all(map(is_number, values))
 
     if not first[0] and all(first[1:2]):
         return True  # the unnamed index of pandas or R
     numbered = [str(at) for at in range(len(first))]  # pandas' default names
-    if first == numbered and len(body[0]) and not any(map(is_number, _first_ids(body))):
+    if first == numbered and len(body[0]) and not any(map(is_number, _sample(body[0]))):
         return True
 
     # Values of the first row that recur where such values belong show it to be data.
     if role == "edges":
-        recur = [occurs(value, body[:2] + known) for value in first[:2]]
         if any(map(is_number, first[:2])) and not is_known(first[0]):
             return False
+        recur = [is_id(value, body[:2] + known) for value in first[:2]]
+        plausible = all(map(is_known, first[:2]))
     else:
-        recur = [occurs(first[0], known)]
+        if first == numbered and (len(first) > 2 or not occurs("0", known)):
+            raise unclear
         if is_number(first[0]):
             return False
+        recur = [is_id(first[0], known)]
         if role == "labels" and first[-1] and not is_number(first[-1]):
             recur.append(occurs(first[-1], body[-1:]))
+        plausible = means(first[0], "id")
     names = sum(map(is_known, first))
-    if (names and not any(recur)) or (names > 1 and not all(recur)):
+    if (names and not any(recur)) or (plausible and names > 1 and not all(recur)):
         return True
-    if any(recur) and not is_known(first[0]):
+    if any(recur) and not plausible:
         return False
     if not any(recur):
         pairs = zip(first, body, strict=True)
@@ -87,18 +104,23 @@ def _has_header(table: Table, first: list[str], role: str, known: list[pa.Chunke
             return False
         if role == "features" and len(first) > 3 and first[1:] == numbered[:-1]:
             return True
-    raise ValueError(
-        f"{table.where(0)}: {' '.join(first)[:60]!r} could be a header or a row; "
-        f"pass --header {role} or --no-header {role}"
-    )
+    raise unclear
 
 
-def _first_ids(body: list[pa.ChunkedArray]) -> list[str]:
-    return list(filter(None, body[0][:100].to_pylist()))
+def _sample(column: pa.ChunkedArray) -> list[str]:
+    return list(filter(None, column[:100].to_pylist()))
+
+
+def _shape(name: str) -> str:
+    """The same for user1 and user27."""
+    return re.sub(r"\d+", "\0", name)
 
 
 def id_column(table: Table, nodes: pa.Array, flag: str, taken: int | None = None) -> int:
-    """The column named as ids, or else the first; beside an index, the one that fits `nodes`."""
+    """The column named as ids, or else the first; beside an index, the one that fits `nodes`.
+
+    `taken` is the column of labels. A table without one holds features, and must list every node.
+    """
     free = [at for at in range(len(table.columns)) if at != taken]
     index = [at for at in table.named("index") if at != taken]
     others = [at for at in free if at not in index]
@@ -109,15 +131,27 @@ def id_column(table: Table, nodes: pa.Array, flag: str, taken: int | None = None
     if index and named and all(table.names[at].casefold() == "name" for at in named):
         candidates = index + named
     if len(candidates) > 1:
-        candidates = [at for at in candidates if _fits(table.text(at), nodes)]
+        candidates = [at for at in candidates if _fits(table.text(at), nodes, taken is None)]
     if not candidates or any(table.text(at) != table.text(candidates[0]) for at in candidates[1:]):
         raise table.unclear("the column of node ids", flag)
-    return candidates[-1]
+    key = candidates[-1]
+    if taken is not None and key in index and counts_rows(table, key):
+        ids = table.text(key)
+        if _shared(ids, nodes) < min(len(ids), len(nodes)):
+            raise ValueError(
+                f"{table.origin} has no ids but its row numbers, from {ids[0]}, and not all of "
+                f"those are nodes; add a column of ids, or pass {flag} if they are the ids"
+            )
+    return key
 
 
-def _fits(ids: pa.ChunkedArray, nodes: pa.Array) -> bool:
-    found = len(ids.filter(pc.is_in(ids, nodes)).unique())
-    return 2 * found > min(len(ids), len(nodes))
+def _shared(ids: pa.ChunkedArray, nodes: pa.Array) -> int:
+    return len(ids.filter(pc.is_in(ids, nodes)).unique())
+
+
+def _fits(ids: pa.ChunkedArray, nodes: pa.Array, complete: bool) -> bool:
+    shared = _shared(ids, nodes)
+    return shared == len(nodes) if complete else 2 * shared > min(len(ids), len(nodes))
 
 
 def counts_rows(table: Table, column: int) -> bool:

@@ -19,6 +19,7 @@ from fastppr.own.scaling import Scaling
 from fastppr.settings import Settings
 
 PROPAGATION_STEPS = 50  # without features, labels must travel further than APPNP's K
+MAX_EPOCHS = 2_000  # an easy problem matches its best accuracy forever, so patience never runs out
 MAX_CLASSES = 10_000  # more is a column of names or measurements, and needs N × classes of memory
 
 
@@ -52,7 +53,7 @@ def fit(
     **hyperparameters: Any,
 ) -> Result:
     """Train APPNP or, without features, propagate the labels; test on held-out ones."""
-    settings = Settings(**hyperparameters)
+    settings = Settings(**{"max_epochs": MAX_EPOCHS, **hyperparameters})
     labels, names, ids = graph.labels, graph.class_names, graph.node_names
     if labels is None or names is None or ids is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")

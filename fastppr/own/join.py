@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastppr.data import Dataset
+from fastppr.own import spelling
 from fastppr.own.edges import Edges, adjacency, edges_from_matrix, edges_from_table
 from fastppr.own.features import Features, features_from_matrix, features_from_table
 from fastppr.own.header import with_header
@@ -60,11 +61,15 @@ def join(given: dict[str, Any], options: Options, wanted: Sequence[str] | None =
 
     parts = [part for part in (labels, features) if part]
     notes = [note for part in (edges, *parts) for note in part.notes]
+    if not options.as_typed:
+        spelling.check_nodes(edges.origin, edges.nodes)
+        if labels:
+            spelling.check_classes(labels.origin, labels.values.unique())
     ids = edges.nodes
     for part in parts:
         extra = part.ids.filter(pc.invert(pc.is_in(part.ids, edges.nodes))).unique()
         if len(extra):
-            notes.append(_check_extra_ids(part, extra, edges))
+            notes.append(_check_extra_ids(part, extra, edges, options))
             ids = pa.concat_arrays([ids, extra]).unique()
     order = _natural_order(ids)
     position = np.empty(len(ids), np.int32)
@@ -147,7 +152,9 @@ def _row_ids(matrix: Matrix, edges: Edges) -> pa.Array:
     return ids
 
 
-def _check_extra_ids(part: Labels | Features, extra: pa.Array, edges: Edges) -> str:
+def _check_extra_ids(
+    part: Labels | Features, extra: pa.Array, edges: Edges, options: Options
+) -> str:
     """Ids outside the edges are isolated nodes, unless they look like a failed join."""
     examples = listing(extra[:4].to_pylist(), 3)
     if edges.from_matrix or not pc.any(pc.is_in(part.ids, edges.nodes)).as_py():
@@ -155,19 +162,9 @@ def _check_extra_ids(part: Labels | Features, extra: pa.Array, edges: Edges) -> 
             f"{part.origin} has ids that are not nodes of {edges.origin}: {examples}; "
             f"the nodes are {listing(edges.nodes[:4].to_pylist(), 3)}"
         )
-
-    def loose(ids: pa.Array) -> pa.Array:
-        return pc.utf8_ltrim(pc.replace_substring_regex(pc.utf8_lower(ids), r"\.0$", ""), "0")
-
-    unmatched = edges.nodes.filter(pc.invert(pc.is_in(edges.nodes, part.ids)))
-    twins = pc.index_in(loose(extra), loose(unmatched))
-    if len(twins) - twins.null_count > max(2, len(extra) // 2):
-        at = pc.index(pc.is_valid(twins), True).as_py()
-        raise ValueError(
-            f"{part.origin} spells ids otherwise than {edges.origin}, as {extra[at].as_py()!r} for "
-            f"{unmatched[twins[at].as_py()].as_py()!r}; ids are text and must match. If these are "
-            "other nodes, give each an edge to itself"
-        )
+    if not options.as_typed:
+        unmatched = edges.nodes.filter(pc.invert(pc.is_in(edges.nodes, part.ids)))
+        spelling.check_extra_ids(part.origin, extra, edges.origin, unmatched)
     return f"{part.origin}: {len(extra):,} ids are in no edge and become isolated nodes: {examples}"
 
 

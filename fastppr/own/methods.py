@@ -46,7 +46,8 @@ def propagated_scores(model: Model, graph: Dataset, labels: np.ndarray, device: 
     """Scores [N, classes] from `labels` [N], -1 where unknown; zeros where no label reaches."""
     known = np.flatnonzero(labels >= 0)
     seeds = np.zeros((graph.num_nodes, len(model.classes)), np.float32)
-    seeds[known, labels[known]] = 1
+    # Unweighted, a class with many labels floods the graph; evened out fully, rare ones do.
+    seeds[known, labels[known]] = np.bincount(labels[known])[labels[known]] ** -0.5
     y = torch.from_numpy(seeds).to(training.usable_device(device))
     prepared = fastppr.Graph(graph.adjacency).to(y.device)
     spread = fastppr.label_propagation(y, prepared, K=model.K, beta=1 - model.alpha)

@@ -20,6 +20,7 @@ class Options:
     feature_id: str | int | None = None
     ignore_columns: Sequence[str | int] = ()  # of the features
     unlabelled: Sequence[str] | None = None  # the labels that mean "not known"
+    as_typed: bool = False  # accept names that differ only as "red" and "Red" do
     header: Sequence[str] = ()  # the roles whose file has a header
     no_header: Sequence[str] = ()
     separator: str | None = None  # a key of SEPARATORS

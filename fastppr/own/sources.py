@@ -166,6 +166,8 @@ def _from_rows(rows: list | tuple, role: str) -> Table:
     width = len(rows[0])
     if not 2 <= width <= len(header) or any(len(row) != width for row in rows):
         raise ValueError(f"every item of {role} must hold {', '.join(header)}, in that order")
+    if (len(rows), width) == (2, 3) and isinstance(rows[0], list):
+        raise ValueError("edges could be two weighted edges or an edge_index; pass tuples")
     return Table(role, header[:width], [to_column(column) for column in zip(*rows, strict=True)])
 
 

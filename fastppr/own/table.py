@@ -27,6 +27,7 @@ class Table:
     lines: np.ndarray | None = None  # of each row, in a text file
     notes: list[str] = field(default_factory=list)
     may_be_cut: bool = False  # the text does not end with a line break
+    multiline: bool = False  # some quoted value holds one
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -99,9 +100,11 @@ class Table:
 
     def check_single_lines(self, values: pa.ChunkedArray) -> None:
         """Two stray quotes make one value of all the rows between them."""
-        row = None if self.lines is None else first_true(pc.match_substring(values, "\n"))
+        row = first_true(pc.match_substring(values, "\n")) if self.multiline else None
         if row is not None:
-            raise ValueError(f"{self.where(row)}: a quote is not closed on its line")
+            raise ValueError(
+                f"{self.where(row)}: a value holds a line break; is a quote left open?"
+            )
 
     def numbers(self, columns: list[int], hint: str) -> np.ndarray:
         """These columns as finite float32 [rows, columns]."""

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastppr.own.names import is_known, is_number
+from fastppr.own.names import is_known, is_number, means
 from fastppr.own.options import SEPARATORS, Options
 from fastppr.own.table import Table
 
@@ -26,16 +26,17 @@ TITLE_LINES = 8
 def read_text(path: Path, options: Options) -> Table:
     """Every row of the file, the header included, without comments, titles and blank lines."""
     text = _decode(path)
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").values
+    ends_in_newline, lines = text.endswith("\n"), _lines(text)
     comments = np.zeros(len(lines), bool)
-    for marker in "#%" if options.comment is None else filter(None, [options.comment]):
-        comments |= np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(lines), marker))
+    for marker in ["#", "%"] if options.comment is None else [options.comment]:
+        if marker and marker in text:
+            comments |= np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(lines), marker))
 
     def filled(blanks: str) -> np.ndarray:
-        return np.asarray(pc.binary_length(pc.ascii_trim(lines, blanks))) > 0
+        return np.asarray(pc.binary_length(pc.ascii_ltrim(lines, blanks + "\n"))) > 0
 
     def sample(rows: np.ndarray) -> list[str]:
-        return lines.take(rows[:SAMPLE_LINES]).to_pylist()
+        return _to_list(lines.take(rows[:SAMPLE_LINES]))
 
     head = sample(np.flatnonzero(filled(' \t,;"') & ~comments)) or sample(np.flatnonzero(comments))
     separator = SEPARATORS.get(options.separator or "") or _separator(path, head)
@@ -56,21 +57,25 @@ def read_text(path: Path, options: Options) -> Table:
     rows = rows[start:]
     above = commented[commented < rows[0]]
     if len(above) and not any(map(is_known, _split(first, separator))):
-        line = lines[above[-1]].as_py()
+        line = sample(above[-1:])[0]
         if _is_commented_header(line, separator, width):
             first, rows = line.lstrip("#% \t"), np.r_[above[-1], rows]
 
-    lines = pa.concat_arrays([pa.array([first], pa.large_string()), lines.take(rows[1:])])
-    if separator == " " and '"' not in text and ("  " in text or "\t" in text):
-        lines = pc.binary_join(pc.ascii_split_whitespace(lines), _scalar(" "))
+    lines = pa.concat_arrays([_lines(first), lines.take(rows[1:])])
+    quotes = '"' in text
     if separator == " ":
         lines = pc.ascii_trim_whitespace(lines)
-    elif separator + ' "' in text:  # a quote counts only directly after the separator
+        if not quotes and ("\t" in text or "  " in text):
+            lines = pc.binary_join(pc.ascii_split_whitespace(lines), _scalar(" "))
+        lines = pc.binary_join_element_wise(lines, _scalar(""), _scalar("\n"))
+    elif quotes and separator + ' "' in text:  # a quote counts only right after the separator
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
-    quotes, ends_in_newline = '"' in text, text.endswith("\n")
+    padded = not text.isascii() or any(c in text for c in ' \t"' if c != separator)
     del text
-    columns, numbers = _parse(path, lines, rows + 1, separator, quotes)
-    return Table(str(path), None, columns, numbers, notes, may_be_cut=not ends_in_newline)
+    columns, numbers, spans = _parse(path, lines, rows + 1, separator, quotes)
+    if padded:
+        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    return Table(str(path), None, columns, numbers, notes, not ends_in_newline, spans)
 
 
 def _decode(path: Path) -> str:
@@ -84,6 +89,17 @@ def _decode(path: Path) -> str:
     if "\0" in text:
         raise ValueError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"')
     return text
+
+
+def _lines(text: str) -> pa.Array:
+    """Each with its line break, so that any selection of them is again a file in one buffer."""
+    data = (text if text.endswith("\n") else text + "\n").encode()
+    offsets = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
+
+
+def _to_list(lines: pa.Array) -> list[str]:
+    return [line[:-1] for line in lines.to_pylist()]
 
 
 def _scalar(text: str) -> pa.Scalar:
@@ -131,7 +147,7 @@ def _check_comments(
     path: Path, lines: pa.Array, rows: np.ndarray, separator: str, width: int
 ) -> None:
     """Refuse to drop what may be a row about the node `#python`."""
-    for row, line in zip(rows, lines.take(rows).to_pylist(), strict=True):
+    for row, line in zip(rows, _to_list(lines.take(rows)), strict=True):
         cells = _split(line, separator)
         if (
             re.match(r"\s*[#%][^ #%]", line)
@@ -149,8 +165,13 @@ def _find_start(lines: list[str], separator: str, width: int) -> tuple[int, str]
     """The number of title lines, and the line after them, completed if it is a short header."""
     rows = [_split(line, separator) for line in lines]
 
-    def is_header(row: list[str]) -> bool:
-        return len(row) == width and all(row[1:2]) and sum(map(is_known, row)) >= min(2, width - 1)
+    def is_header(at: int) -> bool:
+        row, below = rows[at], rows[at + 1]
+        if len(row) != width or width < 2 or any(map(is_number, row)):
+            return False
+        if means(row[0], "end"):  # node1 could also be an id
+            return means(row[1], "end") and is_number(below[0])
+        return all(map(is_known, row[:2])) or (means(row[0], "id") and is_number(below[-1]))
 
     def is_title(at: int) -> bool:
         ids = {cell for row in rows[at + 1 :] for cell in row[:2] if cell and not is_known(cell)}
@@ -159,11 +180,9 @@ def _find_start(lines: list[str], separator: str, width: int) -> tuple[int, str]
 
     top = range(min(TITLE_LINES, len(rows) - 1))
     for at in top:
-        if is_header(rows[at]) and not any(map(is_number, rows[at])):
-            # Of a title "Node labels" and the header below it, the header comes last.
-            below = rows[at + 1]
-            if not (is_header(below) and all(map(is_known, below[:2])) and below != rows[at]):
-                return at, lines[at]
+        # Of a title "Node labels" and the header below it, the header comes last.
+        if is_header(at) and not (at + 1 in top and is_header(at + 1)):
+            return at, lines[at]
         if not is_title(at):
             break
     for at in top:
@@ -191,14 +210,13 @@ def _written_by_r(lines: list[str], separator: str) -> bool:
 
 def _parse(
     path: Path, lines: pa.Array, numbers: np.ndarray, separator: str, quotes: bool
-) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-    head = lines[:SAMPLE_LINES].to_pylist()
+) -> tuple[list[pa.ChunkedArray], np.ndarray, bool]:
+    """The columns, the line number of each row, and whether any value spans lines."""
+    head = _to_list(lines[:SAMPLE_LINES])
     width = _usual_width(head, separator)[0]
     names = [str(column) for column in range(width)]
     # Arrow accepts a quote that is never closed; it would swallow this last row.
-    sentinel = pa.array([separator.join(["\0"] * width), ""], pa.large_string())
-    whole = pa.LargeListArray.from_arrays([0, len(lines) + 2], pa.concat_arrays([lines, sentinel]))
-    buffer = pc.binary_join(whole, _scalar("\n"))[0].as_buffer()
+    whole = pa.concat_arrays([lines, _lines(separator.join(["\0"] * width))])
     ragged = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
@@ -207,8 +225,8 @@ def _parse(
 
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(buffer),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+            pa.BufferReader(whole.buffers()[2]),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quotes, invalid_row_handler=refuse
             ),
@@ -222,18 +240,18 @@ def _parse(
     except pa.ArrowInvalid as error:
         if not ragged:
             raise ValueError(f"{path} cannot be read; is a quote left open? {error}") from None
-        row = ragged[0]
+        places = [pc.index(lines, row.text.partition("\n")[0] + "\n").as_py() for row in ragged]
+        at, row = min(places), ragged[np.argmin(places)]
         line = row.text.partition("\n")[0]
-        at = max(row.number - 1, pc.index(lines, line, start=row.number - 1).as_py())
-        cause = f"has {row.actual_columns} fields where most lines have {width}"
+        cause = f"has the wrong number of fields: {row.actual_columns}, not {width}"
         if "\n" in row.text:
             cause = "opens a quote that is not closed"
         raise ValueError(f"{path}, line {numbers[at]}: {line[:60]!r} {cause}") from None
 
-    if len(table) <= len(lines):  # some values span lines
+    if spanning := len(table) <= len(lines):
         spans = 1 + sum(np.asarray(pc.count_substring(c, "\n").fill_null(0)) for c in table.columns)
         starts = np.cumsum(spans) - spans
         if table[0][-1].as_py() != "\0":
             raise ValueError(f"{path}, line {numbers[starts[-1]]}: a quote is not closed")
         numbers = numbers[starts[:-1]]
-    return [pc.utf8_trim_whitespace(column[:-1]) for column in table.columns], numbers
+    return [column[:-1] for column in table.columns], numbers, spanning
