@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import Features, Linear, glorot, linear_stack
+from fastppr.models.mlp import Features, Linear, glorot, linear_stack, matmul
 
 
 class _Convolutional(nn.Module):
@@ -17,8 +17,6 @@ class _Convolutional(nn.Module):
 
     def aggregate(self, h: Tensor, graph: Graph, steps: int = 1) -> Tensor:
         """Â^steps h."""
-        if steps == 0:
-            return h
         p = self.edge_dropout if self.training else 0.0
         return fastppr.propagate(h, graph, (0.0,) * steps + (1.0,), p)
 
@@ -45,7 +43,10 @@ class GCN(_Convolutional):
 
 
 class JK(_Convolutional):
-    """Jumping knowledge: a linear classifier on the concatenated outputs of all convolutions."""
+    """Jumping knowledge: a linear classifier on the concatenated outputs of all convolutions.
+
+    The classifier is kept as a block of rows for each convolution, which saves the concatenation.
+    """
 
     def __init__(
         self,
@@ -58,18 +59,21 @@ class JK(_Convolutional):
     ) -> None:
         super().__init__(edge_dropout)
         self.layers = linear_stack([num_features, *[hidden] * layers], dropout)
-        self.classifier = Linear(hidden * layers, num_classes, dropout, relu=True)
+        self.classifiers = nn.ModuleList(
+            Linear(hidden, num_classes, dropout, relu=True, fans=hidden * layers + num_classes)
+            for _ in range(layers)
+        )
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
-        outputs = []
-        for layer in self.layers:
+        logits = self.classifiers[0].weight.new_zeros(())
+        for layer, classifier in zip(self.layers, self.classifiers, strict=True):
             x = self.aggregate(layer(x), graph)
-            outputs.append(x)
-        return self.classifier(torch.cat(outputs, dim=1))
+            logits = logits + classifier(x)
+        return logits
 
 
 class NGCN(_Convolutional):
-    """A network of GCNs: `heads` two-layer GCNs on each power of Â from 0 to K.
+    """A network of GCNs: `heads` two-layer GCNs on each power of Â from 1 to K.
 
     Their logits are averaged with learned softmax weights. That is linear, so the heads of one
     power run as one wide GCN, and the last aggregations share K steps by Horner's rule.
@@ -86,25 +90,22 @@ class NGCN(_Convolutional):
         edge_dropout: float = 0.0,
     ) -> None:
         super().__init__(edge_dropout)
+        if K < 1:
+            raise ValueError(f"K must be at least 1 for N-GCN, got {K}")
         self.dropout = dropout
         self.first = nn.ModuleList(
             Linear(num_features, heads * hidden, dropout, fans=num_features + hidden)
-            for _ in range(K + 1)
+            for _ in range(K)
         )
-        self.second = glorot(K + 1, heads, hidden, num_classes, fans=hidden + num_classes)
-        self.attention = nn.Parameter(torch.zeros((K + 1) * heads))
+        self.second = glorot(K, heads, hidden, num_classes, fans=hidden + num_classes)
+        self.attention = nn.Parameter(torch.zeros(K * heads))
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         p = self.dropout if self.training else 0.0
         shares = self.attention.softmax(0).view(len(self.first), -1, 1, 1)
         second = (shares * self.second).flatten(1, 2)
-
-        def tower(power: int) -> Tensor:
-            hidden = self.aggregate(self.first[power](x), graph, power)
-            return fastppr.dropout(hidden, p, relu=True) @ second[power]
-
-        longest = len(self.first) - 1
-        logits = tower(longest)
-        for power in reversed(range(longest)):
-            logits = self.aggregate(logits, graph) + tower(power)
+        logits = second.new_zeros(())
+        for k in reversed(range(len(self.first))):
+            hidden = fastppr.dropout(self.aggregate(self.first[k](x), graph, k + 1), p, relu=True)
+            logits = self.aggregate(logits + matmul(hidden, second[k]), graph)
         return logits

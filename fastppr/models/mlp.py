@@ -10,6 +10,16 @@ from fastppr import Graph, SparseFeatures
 
 Features = Tensor | SparseFeatures
 
+# MKL's products with fewer columns than this take 2 to 5 times as long as their transposes.
+NARROW = 16
+
+
+def matmul(x: Tensor, weight: Tensor) -> Tensor:
+    """x [N, D] times weight [D, F], laid out so that it and its gradients are fast for small F."""
+    if x.is_cpu and weight.shape[1] < NARROW:
+        return (weight.T.contiguous() @ x.T).T.contiguous()
+    return x @ weight
+
 
 def glorot(*shape: int, fans: int | None = None) -> nn.Parameter:
     """Uniform weights of variance 2 / fans, where `fans` is the inputs plus the outputs."""
@@ -32,7 +42,7 @@ class Linear(nn.Module):
         p = self.dropout if self.training else 0.0
         if isinstance(x, SparseFeatures):
             return fastppr.sparse_linear(x, self.weight, p)
-        return fastppr.dropout(x, p, relu=self.relu) @ self.weight
+        return matmul(fastppr.dropout(x, p, relu=self.relu), self.weight)
 
     def extra_repr(self) -> str:
         inputs, outputs = self.weight.shape

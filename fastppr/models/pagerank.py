@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import Features
+from fastppr.models.mlp import Features, matmul
 
 # The most entries of the PPR matrix that PPNP keeps for one set of nodes (128 MiB in float32).
 MAX_PPR_ENTRIES = 1 << 25
@@ -56,7 +56,7 @@ class PPNP(nn.Module):
 
         def logits() -> Tensor:
             kept = fastppr.dropout(rows, self.edge_dropout) if self.training else rows
-            return kept @ self.predictor(x)
+            return matmul(kept, self.predictor(x))
 
         return logits
 

@@ -1,0 +1,197 @@
+"""The loop against a textbook one, its stopping rules, and whole runs."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.testing import assert_close
+
+from fastppr import SparseFeatures, data, models, training
+from fastppr.settings import MODELS, Settings, settings_for
+from fastppr.training import loop
+from fastppr.training.stopping import EarlyStopping
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+TRAIN, STOPPING = torch.arange(20), torch.arange(20, 60)
+
+
+def observe(rule, scores):
+    """The epoch kept, and the epoch after which the rule stops."""
+    for epoch, (accuracy, loss) in enumerate(scores):
+        if rule.observe(accuracy, loss):
+            kept = epoch
+        if rule.exhausted:
+            return kept, epoch
+    return kept, None
+
+
+@pytest.mark.parametrize(
+    "scores, expected",
+    [
+        ([(0.5, 1.0), (0.4, 1.1), (0.4, 1.1), (0.9, 0.1)], (0, 2)),
+        ([(0.5, 1.0), (0.4, 1.1), (0.5, 1.2), (0.4, 1.1), (0.4, 1.1)], (0, 4)),
+        ([(0.5, 1.0), (0.4, 1.1), (0.4, 1.0), (0.4, 1.1), (0.4, 1.1)], (0, 4)),
+        ([(0.5, 1.0), (0.6, 1.3), (0.6, 1.2), (0.6, 1.25), (0.5, 0.1)], (2, None)),
+    ],
+    ids=["no progress", "accuracy matched", "loss matched", "accuracy first, then loss"],
+)
+def test_the_papers_stopping_rule(scores, expected):
+    assert observe(EarlyStopping(2), scores) == expected
+
+
+def test_stopping_on_the_loss_ignores_accuracy():
+    scores = [(0.5, 1.0), (0.1, 0.9), (0.8, 1.0), (0.9, 1.0), (0.9, 0.1)]
+    assert observe(EarlyStopping(2, watch_accuracy=False), scores) == (1, 3)
+
+
+@pytest.fixture
+def toy():
+    """A model with buffers and dropout, its input, and labels that it overfits."""
+    torch.manual_seed(0)
+    layers = nn.Linear(6, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(0.2), nn.Linear(16, 3)
+    x = torch.randn(60, 6, dtype=torch.float64)
+    return nn.Sequential(*layers).double(), x, (x[:, :3] + torch.randn(60, 3)).argmax(1)
+
+
+def textbook(model, x, labels, settings):
+    """Each epoch's accuracy, negated loss and weights, with the L2 term written in the loss."""
+    matrices = [model[0].weight] + [model[-1].weight] * (settings.decay == "all")
+    optimizer = torch.optim.Adam(model.parameters(), settings.learning_rate)
+
+    def loss(logits, nodes):
+        penalty = settings.weight_decay / 2 * sum((w**2).sum() for w in matrices)
+        return F.cross_entropy(logits[nodes], labels[nodes]) + penalty
+
+    for _ in range(settings.max_epochs):
+        optimizer.zero_grad()
+        loss(model.train()(x), TRAIN).backward()
+        optimizer.step()
+        logits = model.eval()(x)
+        accuracy = (logits.argmax(1) == labels)[STOPPING].double().mean().item()
+        yield accuracy, -loss(logits, STOPPING).item(), copy.deepcopy(model.state_dict())
+
+
+@pytest.mark.parametrize("stopping", ["paper", "loss", "none"])
+@pytest.mark.parametrize("decay", ["first", "all"])
+def test_fit_equals_a_textbook_loop(toy, stopping, decay):
+    model, x, labels = toy
+    settings = Settings(
+        learning_rate=0.05, weight_decay=0.1, decay=decay, stopping=stopping, max_epochs=40
+    )
+    torch.manual_seed(1)
+    history = list(textbook(copy.deepcopy(model), x, labels, settings))
+    rank = {"paper": lambda i: history[i][:2], "loss": lambda i: history[i][1], "none": int}
+    best = max(range(40), key=rank[stopping])
+
+    torch.manual_seed(1)
+    result = training.fit(model, (x,), labels, TRAIN, STOPPING, settings)
+    assert (result.epochs, result.best_epoch) == (40, best + 1)
+    assert_close(model.state_dict(), history[best][2], rtol=1e-5, atol=1e-5)
+    assert not model.training
+
+
+@pytest.mark.parametrize("stopping, max_epochs", [("paper", 500), ("loss", 500), ("none", 10)])
+def test_blocks_of_epochs_decide_as_single_epochs_do(toy, stopping, max_epochs, monkeypatch):
+    model, x, labels = toy
+    settings = Settings(learning_rate=0.05, stopping=stopping, max_epochs=max_epochs, patience=5)
+    outcomes = []
+    for block in (1, 4, 16):
+        monkeypatch.setattr(loop, "block_length", lambda state, block=block: block)
+        trained = copy.deepcopy(model)
+        torch.manual_seed(1)
+        result = training.fit(trained, (x,), labels, TRAIN, STOPPING, settings)
+        outcomes.append((result.epochs, result.best_epoch, trained.state_dict()))
+    assert outcomes[0][0] < 500
+    for outcome in outcomes[1:]:
+        assert_close(outcome, outcomes[0], rtol=0, atol=0)
+
+
+def test_masks_work_and_frozen_or_unused_parameters_stay(toy):
+    model, x, labels = toy
+    model[0].requires_grad_(False)
+    model.unused = nn.Parameter(torch.ones(2, 2))
+    before = copy.deepcopy(model)
+    mask = np.arange(60) < 20
+    training.fit(model, (x,), labels.numpy(), mask, ~mask, Settings(max_epochs=3, decay="all"))
+    assert torch.equal(model[0].weight, before[0].weight)
+    assert torch.equal(model.unused, before.unused)
+    assert not torch.equal(model[-1].weight, before[-1].weight)
+
+
+@pytest.mark.parametrize(
+    "train, stopping, message",
+    [
+        ([], STOPPING, "no train nodes"),
+        (TRAIN, None, "no stopping nodes"),
+        ([0, 60], STOPPING, "ids from 0 to 59, got 60"),
+        ([0, -1], STOPPING, "got -1"),
+        ([0.5], STOPPING, "node ids or a mask of 60"),
+        ([True, False], STOPPING, "node ids or a mask of 60"),
+        (TRAIN, [21, 5], "node 5, which has no label"),
+    ],
+)
+def test_bad_node_sets_are_refused(toy, train, stopping, message):
+    model, x, labels = toy
+    labels[5] = -1
+    with pytest.raises(ValueError, match=message):
+        training.fit(model, (x,), labels, train, stopping)
+
+
+def test_divergence_is_an_error_not_a_result(toy):
+    model, x, labels = toy
+    with pytest.raises(ValueError, match="the loss is nan at epoch 1"):
+        training.fit(model, (x * torch.inf,), labels, TRAIN, STOPPING)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return data.load("demo")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_learns_and_the_graph_helps(demo, name, device):
+    problem, split = training.Problem(demo, device), data.paper_split(demo)
+    settings = settings_for(name, max_epochs=60, weight_decay=5e-4)  # more decay needs more epochs
+    run = training.train_and_test(problem, settings, split)
+    assert 0.3 < run.accuracy < 0.55 if name == "mlp" else run.accuracy > 0.6
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_run_depends_on_its_seed_and_not_on_the_test_labels(demo, device):
+    problem, split = training.Problem(demo, device), data.paper_split(demo)
+    hidden = demo.labels.copy()
+    hidden[split.test] = -1
+
+    def weights(seed, labels):
+        model, _ = training.train(problem, Settings(max_epochs=10), split, seed, labels=labels)
+        return next(model.parameters())
+
+    assert torch.equal(weights(0, None), weights(0, hidden))
+    assert not torch.equal(weights(0, None), weights(1, None))
+
+
+def test_features_go_to_the_kernel_that_suits_their_density(demo):
+    sparse, _ = training.model_inputs(replace(demo, features=demo.features.toarray()))
+    dense, _ = training.model_inputs(replace(demo, features=np.ones((demo.num_nodes, 3))))
+    assert isinstance(sparse, SparseFeatures)
+    assert isinstance(dense, torch.Tensor) and dense.dtype == torch.float32
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", ["appnp", "gcn", "gat", "ngcn", "jk"])
+def test_captured_epochs_equal_eager_ones(demo, name):
+    settings = settings_for(name, dropout=0.0, edge_dropout=0.0, max_epochs=20, stopping="none")
+    inputs, split = training.model_inputs(demo, "cuda"), data.paper_split(demo)
+    captured = models.build(settings, demo.num_features, demo.num_classes).cuda()
+    eager = copy.deepcopy(captured)
+    eager.capturable = False
+    for model in (captured, eager):
+        training.fit(model, inputs, demo.labels, split.train, settings=settings)
+    logits = [training.predict(model, inputs) for model in (captured, eager)]
+    assert_close(*logits, rtol=1e-2, atol=1e-3)
