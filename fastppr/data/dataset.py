@@ -1,12 +1,13 @@
 """A graph with node features and labels, and the preprocessing of Predict then Propagate."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-Features = sp.csr_array | np.ndarray
+Features: TypeAlias = sp.csr_array | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

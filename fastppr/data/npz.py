@@ -49,9 +49,9 @@ def _dataset(archive: NpzFile, name: str) -> Dataset:
 
 
 def _is_pickled(archive: NpzFile, key: str) -> bool:
+    assert archive.zip is not None
     with archive.zip.open(f"{key}.npy") as entry:
-        first_version = np.lib.format.read_magic(entry) == (1, 0)
-        if first_version:
+        if np.lib.format.read_magic(entry) == (1, 0):
             return np.lib.format.read_array_header_1_0(entry)[2].hasobject
         return np.lib.format.read_array_header_2_0(entry)[2].hasobject
 

@@ -5,6 +5,7 @@ The heads form one block-diagonal graph, so a layer is one sparse product and ke
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -12,30 +13,29 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import Features, Linear, glorot
+from fastppr.models.mlp import Features, Linear, glorot, matmul
 
 NEGATIVE_SLOPE = 0.2
 
 
 class _Neighbourhood:
-    """The edges into the nodes `wanted`, with one self-loop each, numbered within `nodes`."""
+    """The edges into the nodes `wanted`, with one self-loop each, repeated for every head.
+
+    `nodes` lists the nodes that they touch. Head k of `nodes[i]` has the number i · heads + k.
+    """
 
     def __init__(self, graph: Graph, wanted: Tensor, heads: int) -> None:
-        source, target = graph.edges.long()
-        loops = wanted.unique()
-        keep = torch.isin(target, loops) & (source != target)
-        source, target = torch.cat([source[keep], loops]), torch.cat([target[keep], loops])
-        target, order = target.sort(stable=True)
-        self.nodes, self.source = source[order].unique(return_inverse=True)
-        self.target = torch.searchsorted(self.nodes, target)
-        self.wanted = torch.searchsorted(self.nodes, wanted.contiguous())
-        edges = torch.stack([self.source, self.target])[:, :, None] * heads
-        self.graph = Graph(
-            (edges + torch.arange(heads, device=edges.device)).flatten(1),
-            len(self.nodes) * heads,
-            self_loops="none",
-            normalize="none",
-        )
+        edges, loops = graph.edges.long(), wanted.unique()
+        keep = torch.isin(edges[1], loops) & (edges[0] != edges[1])
+        edges = torch.cat([edges[:, keep], loops.expand(2, -1)], dim=1)
+        self.nodes, edges = edges[:, edges[1].argsort(stable=True)].unique(return_inverse=True)
+
+        def by_head(ids: Tensor) -> Tensor:
+            return (ids[..., None] * heads + torch.arange(heads, device=ids.device)).flatten(-2)
+
+        self.wanted = by_head(torch.searchsorted(self.nodes, wanted.contiguous()))
+        self.source, self.target = edges = by_head(edges)
+        self.graph = Graph(edges, len(self.nodes) * heads, self_loops="none", normalize="none")
 
 
 class _Attention(nn.Module):
@@ -51,23 +51,21 @@ class _Attention(nn.Module):
 
     def forward(self, h: Tensor, edges: _Neighbourhood) -> Tensor:
         """From the projected features of `edges.nodes` to the output of the wanted nodes."""
-        h = h.view(len(h), *self.source.shape)
-        scores = F.leaky_relu(
-            (h * self.source).sum(2).index_select(0, edges.source)
-            + (h * self.target).sum(2).index_select(0, edges.target),
-            NEGATIVE_SLOPE,
+        as_source, as_target = (
+            matmul(h, torch.block_diag(*vectors).T).flatten()
+            for vectors in (self.source, self.target)
         )
-        zeros = h.new_zeros(h.shape[:2])
-        targets = edges.target[:, None].expand_as(scores)
-        peaks = zeros.scatter_reduce(0, targets, scores.detach(), "amax", include_self=False)
-        weights = (scores - peaks.index_select(0, edges.target)).exp()
-        totals = zeros.scatter_add(0, targets, weights).index_select(0, edges.wanted)
+        scores = as_source.gather(0, edges.source) + as_target.gather(0, edges.target)
+        scores = F.leaky_relu(scores, NEGATIVE_SLOPE)
+        peaks = torch.full_like(as_target, -torch.inf)
+        peaks.scatter_reduce_(0, edges.target, scores.detach(), "amax")
+        weights = (scores - peaks.gather(0, edges.target)).exp()
+        totals = torch.zeros_like(peaks).scatter_add_(0, edges.target, weights)
         p = self.edge_dropout if self.training else 0.0
-        sums = fastppr.propagate(
-            h.flatten(0, 1), edges.graph, (0.0, 1.0), p, edge_weight=weights.flatten()
-        )
-        means = sums.view_as(h).index_select(0, edges.wanted) / totals[:, :, None]
-        return means.flatten(1) + self.bias
+        h = h.view(len(peaks), -1)
+        sums = fastppr.propagate(h, edges.graph, (0.0, 1.0), p, edge_weight=weights)
+        means = sums.index_select(0, edges.wanted) / totals.gather(0, edges.wanted)[:, None]
+        return means.view(-1, len(self.bias)) + self.bias
 
 
 class GAT(nn.Module):
@@ -100,8 +98,8 @@ class GAT(nn.Module):
 
     def restrict(self, x: Features, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
         """A function for the logits of the nodes in `index`."""
-        stages: list = []
-        for layer in reversed(self.layers):
+        stages: list[tuple[_Attention, _Neighbourhood]] = []
+        for layer in reversed(cast(list[_Attention], self.layers)):
             edges = _Neighbourhood(graph, index, layer.heads)
             stages.insert(0, (layer, edges))
             index = edges.nodes

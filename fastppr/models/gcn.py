@@ -65,7 +65,7 @@ class JK(_Convolutional):
         )
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
-        logits = self.classifiers[0].weight.new_zeros(())
+        logits = next(self.parameters()).new_zeros(())
         for layer, classifier in zip(self.layers, self.classifiers, strict=True):
             x = self.aggregate(layer(x), graph)
             logits = logits + classifier(x)
