@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fastppr.settings import Settings
 from fastppr.training.epoch import Epoch
-from fastppr.training.schedule import Captured, block_length, copy_state, run_epochs
+from fastppr.training.schedule import block_length, captured_if_possible, copy_state, run_epochs
 from fastppr.training.stopping import EarlyStopping
 
 Integers = Tensor | np.ndarray
@@ -53,11 +53,8 @@ def fit(
     if labels.ndim != 1 or labels.is_floating_point():
         raise ValueError(f"labels must be class ids [N], got {labels.dtype} {list(labels.shape)}")
     watched = None if settings.stopping == "none" else _node_ids(stopping, labels, "stopping")
-    epoch: Callable[[], Tensor] = Epoch(
-        model, inputs, labels.long(), _node_ids(train, labels, "train"), watched, settings
-    )
-    if device.type == "cuda" and getattr(model, "capturable", False):
-        epoch = Captured(epoch, device)
+    nodes = _node_ids(train, labels, "train"), watched
+    epoch = captured_if_possible(Epoch(model, inputs, labels.long(), *nodes, settings), model)
 
     state = [tensor.detach() for tensor in (*model.parameters(), *model.buffers())]
     best = [tensor.clone() for tensor in state]

@@ -9,7 +9,7 @@ same as one epoch at a time; at most a block's epochs are wasted.
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 BLOCK_EPOCHS = 16  # more saves synchronisations, and wastes more epochs at the end
 BLOCK_BYTES = 1 << 28  # the most memory for a block's copies of the weights
@@ -45,7 +45,15 @@ def copy_state(targets: list[Tensor], sources: list[Tensor]) -> None:
         target.copy_(source)
 
 
-class Captured:
+def captured_if_possible(epoch: Callable[[], Tensor], model: nn.Module) -> Callable[[], Tensor]:
+    """Only a model that says so is captured: another may read values back or branch on them."""
+    device = next(model.parameters()).device
+    if device.type == "cuda" and getattr(model, "capturable", False):
+        return _Captured(epoch, device)
+    return epoch
+
+
+class _Captured:
     """An epoch that runs eagerly a few times, and from then on as a CUDA graph.
 
     Every call is one real epoch. Replays return the same tensor, overwritten.
