@@ -19,10 +19,8 @@ namespace fastppr {
 // Most entries in a tile. Longer rows (hubs) are cut into parts, which are added in float64.
 // Smaller tiles balance better and round less; larger ones need fewer partial sums.
 constexpr int kTileEntries = 512;
-// Rows up to this length are summed one entry after another, longer ones in blocks.
-constexpr int kShortRow = 32;
 // Valid indices after the end of `Matrix::indices`, so that prefetching needs no bounds check.
-constexpr int kIndexSlack = 256;
+constexpr int kIndexSlack = 32;
 
 struct Tile {
   int64_t begin;   // first entry

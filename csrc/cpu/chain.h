@@ -4,6 +4,7 @@
 #include "memory.h"
 #include "step.h"
 #include "strategy.h"
+#include "trial.h"
 
 namespace fastppr {
 namespace {
@@ -27,15 +28,15 @@ class Panel {
 
   void run(Team& team, bool prefetching) const {
     const Matrix& m = job_.matrix;
-    pack(team.share(m.columns));
+    pack(team.share(m.columns), prefetching);
     if (team.member == 0) {
       for (int c = 0; c < N * kLanes; ++c) pack_zero_row(job_, buffers_, N * kLanes, c);
     }
     team.barrier();
-    const auto run_tiles = job_.values ? step<T, V, N, true> : step<T, V, N, false>;
+    const auto run_tiles = choose_step<T, V, N>(job_.values != nullptr, prefetching);
     for (int64_t k = 0; k < job_.step_count; ++k) {
       const Pass<T> pass = plan_pass(job_, buffers_, k);
-      share_tiles(m, team, [&](Range tiles) { run_tiles(job_, pass, tiles, prefetching); });
+      share_tiles(m, team, [&](Range tiles) { run_tiles(job_, pass, tiles); });
       team.barrier();
       if (m.hub_count == 0) continue;
       const Range hubs = team.share(m.hub_count);
@@ -44,7 +45,7 @@ class Panel {
       }
       team.barrier();
     }
-    unpack(team.share(m.rows));
+    unpack(team.share(m.rows), prefetching);
     team.barrier();
   }
 
@@ -55,15 +56,23 @@ class Panel {
   FASTPPR_INLINE V read(const Chain& job, int64_t at) const {
     const T* from = static_cast<const T*>(job.input) + at;
     if (N > 1 || at + kLanes <= job.matrix.columns * job.width) return load<V>(from);
-    return load<V>(from, job.width);
+    return read_part(from, job.width);
   }
 
-  void pack(Range rows) const {
+  // Out of line, or every vector would pass through memory.
+  __attribute__((noinline, cold)) static V read_part(const T* from, int64_t count) {
+    return load<V>(from, count);
+  }
+  __attribute__((noinline, cold)) static void write_part(T* to, V x, int64_t count) {
+    store(to, x, count);
+  }
+
+  __attribute__((noinline)) void pack(Range rows, bool prefetching) const {
     const Chain job = job_;
     const Buffers<T> buffers = buffers_;
     const bool backwards = runs_backwards(job);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      if (row + kRowsAhead < rows.end) {
+      if (prefetching && row + kRowsAhead < rows.end) {
         const int64_t ahead = job.matrix.node_of_column(row + kRowsAhead) * job.width;
         for (int v = 0; v < N; ++v) {
           __builtin_prefetch(static_cast<const T*>(job.input) + ahead + columns_[v]);
@@ -79,12 +88,12 @@ class Panel {
     }
   }
 
-  void unpack(Range nodes) const {
+  __attribute__((noinline)) void unpack(Range nodes, bool prefetching) const {
     const Chain job = job_;
     const Unpacking<T> unpacking(job, buffers_);
     T* output = static_cast<T*>(job.output);
     for (int64_t node = nodes.begin; node < nodes.end; ++node) {
-      if (node + kRowsAhead < nodes.end) {
+      if (prefetching && node + kRowsAhead < nodes.end) {
         const T* ahead = unpacking.rows + int64_t(job.matrix.rank[node + kRowsAhead]) * N * kLanes;
         for (int v = 0; v < N; ++v) __builtin_prefetch(ahead + v * kLanes);
       }
@@ -97,7 +106,7 @@ class Panel {
         if (N > 1 || at + kLanes <= nodes.end * job.width) {
           store(output + at, x);
         } else {
-          store(output + at, x, job.width);
+          write_part(output + at, x, job.width);
         }
       }
     }
@@ -119,35 +128,45 @@ void run_panel(const Chain& job, Range vectors, void* memory, Team& team, bool p
   Panel<T, V, N>(job, vectors.begin, memory).run(team, prefetching);
 }
 
-// Picks the narrowest vector that holds a row, or else the widest there is.
+template <class T, int Bytes>
+void run_panels(const Chain& job, int64_t vectors, const Strategy& strategy) {
+  constexpr int kMost = Bytes < FASTPPR_VECTOR_BYTES ? 1 : most_vectors(Bytes);
+  const int64_t stride = divide_up(vectors, strategy.panels) * Bytes / sizeof(T);
+  Buffers<T> unused;
+  const size_t bytes = carve(job, stride, nullptr, unused);
+  const Scratch scratch(bytes * (strategy.own_panels ? strategy.threads : 1));
+  in_parallel(strategy.threads, [&](Team& team) {
+    Team alone;
+    const bool own = strategy.own_panels;
+    const Range panels = own ? team.share(strategy.panels) : Range{0, strategy.panels};
+    for (int64_t p = panels.begin; p < panels.end; ++p) {
+      run_panel<T, Vector<T, Bytes>, kMost>(job, piece(vectors, p, strategy.panels),
+                                            scratch.data + (own ? team.member * bytes : 0),
+                                            own ? alone : team, strategy.prefetching);
+    }
+  });
+}
+
+// Uses the narrowest vector that holds a row, or else the widest there is.
 template <class T, int Bytes = 16>
 void chain(const Chain& job) {
   if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
     if (job.width * sizeof(T) > Bytes) return chain<T, 2 * Bytes>(job);
   }
-  constexpr int kLanes = Bytes / sizeof(T);
-  constexpr int kMost = Bytes < FASTPPR_VECTOR_BYTES ? 1 : kMostVectors;
-  const int64_t vectors = divide_up(job.width, kLanes);
-  const Strategy strategy = choose_strategy(job, vectors, Bytes);
-  Buffers<T> unused;
-  const size_t bytes = carve(job, divide_up(vectors, strategy.panels) * kLanes, nullptr, unused);
-  const Scratch scratch(bytes * (strategy.own_panels ? strategy.threads : 1));
-  advise_huge_pages(job.output, job.matrix.rows * job.width * sizeof(T));
-
-  in_parallel(strategy.threads, [&](Team& team) {
-    auto run = [&](int64_t panel, void* memory, Team& workers) {
-      run_panel<T, Vector<T, Bytes>, kMost>(job, piece(vectors, panel, strategy.panels), memory,
-                                            workers, strategy.prefetching);
-    };
-    if (strategy.own_panels) {
-      Team alone;
-      const Range mine = team.share(strategy.panels);
-      for (int64_t p = mine.begin; p < mine.end; ++p)
-        run(p, scratch.data + team.member * bytes, alone);
-    } else {
-      for (int64_t p = 0; p < strategy.panels; ++p) run(p, scratch.data, team);
-    }
-  });
+  const Matrix& m = job.matrix;
+  const int64_t vectors = divide_up(job.width * sizeof(T), Bytes);
+  const int threads = threads_for((m.entries + 2 * m.rows) * vectors, job.context.threads);
+  const bool expected = expects_own_panels(job, vectors, threads);
+  auto run = [&](bool other) {
+    run_panels<T, Bytes>(job, vectors,
+                         strategy_for(job, vectors, Bytes, threads, expected != other));
+  };
+  advise_huge_pages(job.output, m.rows * job.width * sizeof(T));
+  if (threads == 1 && vectors * Bytes <= kOwnPanelBytes)
+    return run(false);  // the ways are the same
+  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, vectors, Bytes, threads,
+             job.step_count, job.values != nullptr, job.dropout.seed != nullptr})
+      .run(run);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 // One step over a range of tiles: S[row] = Σ w · in[column], ended by `finish_row`.
 //
-// A row of the buffers is N vectors, all summed in registers. Short rows run several in lockstep
-// and long ones in blocks of eight, so that neither waits on one chain of additions. The order of a
-// sum depends on the row's length alone.
+// A row of the buffers is N vectors, all summed in registers. A row's first (length mod 8) entries
+// are added one by one and the rest in blocks of eight, so the order of a sum depends on its length
+// alone. Narrow rows are bound by instructions, not memory, so their loops are unrolled for each
+// remainder.
 #pragma once
 
 // clang-format off
@@ -15,17 +16,17 @@ namespace fastppr {
 namespace {
 
 // How many entries ahead rows are prefetched: enough to cover a trip to memory, not to flush L1.
-int kPrefetchAhead = 32;
+constexpr int kPrefetchAhead = 32;
+static_assert(kPrefetchAhead <= kIndexSlack);
 
 // The indices of upcoming tiles, with those of dropped entries pointing at the row of zeros.
 // Hashing them in bulk vectorises, and keeps dropout out of the gathering loops.
 class MaskedIndices {
  public:
-  MaskedIndices(const Matrix& matrix, const Mask& mask, int reach)
-      : matrix_(matrix), mask_(mask), reach_(reach) {}
+  MaskedIndices(const Matrix& matrix, const Mask& mask) : matrix_(matrix), mask_(mask) {}
 
   FASTPPR_INLINE const int32_t* of(const Tile& tile) {
-    if (tile.begin + tile.rows * tile.length + reach_ > end_) refill(tile.begin);
+    if (tile.begin + tile.rows * tile.length + kPrefetchAhead > end_) refill(tile.begin);
     return buffer_ + (tile.begin - begin_);
   }
 
@@ -51,121 +52,131 @@ class MaskedIndices {
 
   const Matrix& matrix_;
   const Mask mask_;
-  const int reach_;  // how far past a tile prefetching reads
   int64_t begin_ = 0, end_ = -1;
   alignas(64) int32_t buffer_[kCapacity];
 };
 
-template <class T, class V, int N, bool Weighted>
+template <class T, class V, int N, bool Weighted, bool Prefetching>
 struct Gather {
-  static constexpr int kLockstep = N <= 2 ? 4 : N <= 5 ? 2 : 1;
+  static constexpr int kAnyRemainder = -1;
 
-  const V* in;
-  bool prefetching;
-
-  FASTPPR_INLINE const V* row(int32_t column) const { return in + uint64_t(uint32_t(column)) * N; }
-
-  FASTPPR_INLINE void prefetch(int32_t column) const {
-    constexpr int kBytes = N * sizeof(V);
-    const char* start = reinterpret_cast<const char*>(row(column));
-    for (int at = 0; at < kBytes; at += 64) __builtin_prefetch(start + at);
-    if (kBytes > 64 && kBytes % 64 && sizeof(V) < 32) __builtin_prefetch(start + kBytes - 1);
+  static FASTPPR_INLINE const V* row_of(const Pass<T>& pass, int32_t column) {
+    return reinterpret_cast<const V*>(pass.in) + uint64_t(uint32_t(column)) * N;
   }
 
-  static FASTPPR_INLINE V term(const T* w, int64_t e, V x) { return Weighted ? w[e] * x : x; }
+  static FASTPPR_INLINE void prefetch(const Pass<T>& pass, const int32_t* column) {
+    if constexpr (Prefetching) {
+      const char* start = reinterpret_cast<const char*>(row_of(pass, column[kPrefetchAhead]));
+      for (size_t at = 0; at < N * sizeof(V); at += 64) __builtin_prefetch(start + at);
+    }
+  }
 
-  static FASTPPR_INLINE V add(V sum, const T* w, int64_t e, V x) {
+  static FASTPPR_INLINE V term(const T* w, int e, V x) { return Weighted ? w[e] * x : x; }
+
+  static FASTPPR_INLINE V add(V sum, const T* w, int e, V x) {
     return Weighted ? multiply_add(w[e], x, sum) : sum + x;
   }
 
-  // R rows of `length` entries each, from entry `e` of the tile on.
-  template <int R>
-  FASTPPR_INLINE void short_rows(const Pass<T>& pass, int64_t first_row, const int32_t* columns,
-                                 const T* w, int64_t e, int64_t length) const {
-    V sum[R][N] = {};
-    const int64_t ahead = kPrefetchAhead + (R - 1) * length;
-    for (int64_t j = e; j < e + length; ++j) {
-      if (prefetching) {
-        for (int r = 0; r < R; ++r) prefetch(columns[j + r * length + ahead]);
-      }
-#pragma GCC unroll 4
-      for (int r = 0; r < R; ++r) {
-        const V* x = row(columns[j + r * length]);
+  static FASTPPR_INLINE void add_block(const Pass<T>& pass, const int32_t* columns, const T* w,
+                                       V (&sum)[N]) {
+    const V* x[8];
 #pragma GCC unroll 8
-        for (int v = 0; v < N; ++v) sum[r][v] = add(sum[r][v], w, j + r * length, x[v]);
-      }
+    for (int e = 0; e < 8; ++e) {
+      prefetch(pass, columns + e);
+      x[e] = row_of(pass, columns[e]);
     }
-#pragma GCC unroll 4
-    for (int r = 0; r < R; ++r) finish_row<N>(pass, first_row + r, (first_row + r) * N, sum[r]);
+#pragma GCC unroll 8
+    for (int v = 0; v < N; ++v) {
+      V even = term(w, 0, x[0][v]), odd = term(w, 1, x[1][v]);
+#pragma GCC unroll 3
+      for (int e = 2; e < 8; e += 2) {
+        even = add(even, w, e, x[e][v]);
+        odd = add(odd, w, e + 1, x[e + 1][v]);
+      }
+      sum[v] += even + odd;
+    }
   }
 
-  FASTPPR_INLINE void long_row(const int32_t* columns, const T* w, int64_t e, int64_t length,
-                               V (&sum)[N]) const {
-    const int64_t end = e + length;
-    for (; e + 8 <= end; e += 8) {
-      const V* x[8];
+  template <int Remainder>
+  static FASTPPR_INLINE void rows(const Pass<T>& pass, const Tile& tile, const int32_t* columns) {
+    const int remainder = Remainder == kAnyRemainder ? tile.length % 8 : Remainder;
+    const int blocks = tile.length / 8;
+    const T* w = Weighted ? pass.values + tile.begin : nullptr;
+    for (int64_t row = tile.row, end = row + tile.rows; row < end; ++row) {
+      V sum[N] = {};
+      auto add_entry = [&](int e) __attribute__((always_inline)) {
+        prefetch(pass, columns + e);
+        const V* x = row_of(pass, columns[e]);
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) x[i] = row(columns[e + i]);
-      if (prefetching) {
-        for (int i = 0; i < 8; ++i) prefetch(columns[e + i + kPrefetchAhead]);
+        for (int v = 0; v < N; ++v) sum[v] = add(sum[v], w, e, x[v]);
+      };
+      if constexpr (Remainder == kAnyRemainder) {
+#pragma GCC unroll 1
+        for (int e = 0; e < remainder; ++e) add_entry(e);
+      } else {
+#pragma GCC unroll 8
+        for (int e = 0; e < Remainder; ++e) add_entry(e);
       }
-#pragma GCC unroll 8
-      for (int v = 0; v < N; ++v) {
-        V even = term(w, e, x[0][v]), odd = term(w, e + 1, x[1][v]);
-#pragma GCC unroll 3
-        for (int i = 2; i < 8; i += 2) {
-          even = add(even, w, e + i, x[i][v]);
-          odd = add(odd, w, e + i + 1, x[i + 1][v]);
+      columns += remainder;
+      if (Weighted) w += remainder;
+      for (int block = 0; block < blocks; ++block) {
+        add_block(pass, columns, w, sum);
+        columns += 8;
+        if (Weighted) w += 8;
+      }
+      if (Remainder != kAnyRemainder || tile.part < 0) {
+        finish_row<N>(pass, row, row * N, sum);
+      } else {
+        V* part = reinterpret_cast<V*>(pass.parts) + int64_t(tile.part) * N;
+        for (int v = 0; v < N; ++v) part[v] = sum[v];
+      }
+    }
+  }
+
+  static FASTPPR_INLINE void run(const Pass<T>& pass, const Tile& tile, const int32_t* columns) {
+    if constexpr (N <= 2) {
+      if (tile.part < 0) {
+        switch (tile.length % 8) {
+          case 0:
+            return rows<0>(pass, tile, columns);
+          case 1:
+            return rows<1>(pass, tile, columns);
+          case 2:
+            return rows<2>(pass, tile, columns);
+          case 3:
+            return rows<3>(pass, tile, columns);
+          case 4:
+            return rows<4>(pass, tile, columns);
+          case 5:
+            return rows<5>(pass, tile, columns);
+          case 6:
+            return rows<6>(pass, tile, columns);
+          case 7:
+            return rows<7>(pass, tile, columns);
         }
-        sum[v] += even + odd;
       }
     }
-    for (; e < end; ++e) {
-      if (prefetching) prefetch(columns[e + kPrefetchAhead]);
-      const V* x = row(columns[e]);
-#pragma GCC unroll 8
-      for (int v = 0; v < N; ++v) sum[v] = add(sum[v], w, e, x[v]);
-    }
+    rows<kAnyRemainder>(pass, tile, columns);
   }
 };
 
-template <class T, class V, int N, bool Weighted>
-void step(const Chain& job, const Pass<T>& shared_pass, Range tiles, bool prefetching) {
-  using G = Gather<T, V, N, Weighted>;
+template <class T, class V, int N, bool Weighted, bool Prefetching>
+void step(const Chain& job, const Pass<T>& shared_pass, Range tiles) {
   const Pass<T> pass = shared_pass;  // a copy that no store can alias
   const Matrix& matrix = job.matrix;
-  const G gather{reinterpret_cast<const V*>(pass.in), prefetching};
   const bool dropping = job.dropout.seed != nullptr;
-  MaskedIndices masked(matrix, Mask(job.dropout, pass.mask_step), prefetching ? kIndexSlack : 0);
-
+  MaskedIndices masked(matrix, Mask(job.dropout, pass.mask_step));
   for (int64_t t = tiles.begin; t < tiles.end; ++t) {
     const Tile tile = matrix.tiles[t];
     const int32_t* columns = dropping ? masked.of(tile) : matrix.indices + tile.begin;
-    const T* w = Weighted ? pass.values + tile.begin : nullptr;
-    const int64_t length = tile.length, end = int64_t(tile.row) + tile.rows;
-    int64_t row = tile.row, e = 0;
-    if (length > kShortRow || tile.part >= 0) {
-      for (; row < end; ++row, e += length) {
-        V sum[N] = {};
-        gather.long_row(columns, w, e, length, sum);
-        if (tile.part < 0) {
-          finish_row<N>(pass, row, row * N, sum);
-        } else {
-          V* part = reinterpret_cast<V*>(pass.parts) + int64_t(tile.part) * N;
-          for (int v = 0; v < N; ++v) part[v] = sum[v];
-        }
-      }
-      continue;
-    }
-    for (; row + G::kLockstep <= end; row += G::kLockstep, e += G::kLockstep * length) {
-      gather.template short_rows<G::kLockstep>(pass, row, columns, w, e, length);
-    }
-    if constexpr (G::kLockstep > 1) {
-      for (; row < end; ++row, e += length) {
-        gather.template short_rows<1>(pass, row, columns, w, e, length);
-      }
-    }
+    Gather<T, V, N, Weighted, Prefetching>::run(pass, tile, columns);
   }
+}
+
+template <class T, class V, int N>
+auto choose_step(bool weighted, bool prefetching) {
+  if (weighted) return prefetching ? step<T, V, N, true, true> : step<T, V, N, true, false>;
+  return prefetching ? step<T, V, N, false, true> : step<T, V, N, false, false>;
 }
 
 }  // namespace

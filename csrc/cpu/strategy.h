@@ -5,16 +5,19 @@
 // share the rows of one panel and meet after each step.
 #pragma once
 
-#include <cstdlib>
-
 #include "../jobs.h"
 #include "threads.h"
 
 namespace fastppr {
 namespace {
 
-// The widest panel: its sums must stay in registers.
-constexpr int kMostVectors = 8;
+// Bytes of a row in a panel. Wider panels read the indices less often, narrower ones stay in cache.
+constexpr int kOwnPanelBytes = 128, kSharedPanelBytes = 256;
+
+// The widest panel, whose sums must stay in registers.
+constexpr int most_vectors(int vector_bytes) {
+  return kSharedPanelBytes / vector_bytes < 8 ? kSharedPanelBytes / vector_bytes : 8;
+}
 
 struct Strategy {
   int64_t panels;
@@ -25,24 +28,23 @@ struct Strategy {
 
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-inline Strategy choose_strategy(const Chain& job, int64_t vectors, int vector_bytes) {
-  const Matrix& m = job.matrix;
-  Strategy s;
-  s.threads = threads_for((m.entries + 2 * m.rows) * vectors, job.context.threads);
-  const bool small = m.columns * 64 * 3 < (8 << 20);
-  int64_t most = small && job.step_count > 1 ? divide_up(64, vector_bytes) : kMostVectors;
-  s.own_panels = small && vectors >= s.threads && job.step_count > 1;
-  s.prefetching = !small;
-  if (const char* e = getenv("TUNE")) {
-    most = e[0] - '0';
-    s.own_panels = e[1] == 'c' && vectors >= s.threads;
-    if (e[1] == 's') s.threads = 1;
-    s.prefetching = e[2] == 'p';
-    if (e[3]) kPrefetchAhead = atoi(e + 3);
+// The better split on most machines, before anything has been timed.
+inline bool expects_own_panels(const Chain& job, int64_t vectors, int threads) {
+  constexpr int64_t kFewRows = 65536;  // threads that share fewer mostly wait for each other's rows
+  if (job.matrix.rows < kFewRows && vectors >= threads) return true;
+  return job.matrix.rows * 8 < kFewRows || vectors >= 4 * threads;
+}
+
+inline Strategy strategy_for(const Chain& job, int64_t vectors, int vector_bytes, int threads,
+                             bool own_panels) {
+  Strategy s{divide_up(vectors, most_vectors(vector_bytes)), threads, own_panels, false};
+  if (own_panels) {
+    s.threads = int(vectors < threads ? vectors : threads);
+    s.panels = divide_up(vectors * vector_bytes, kOwnPanelBytes * s.threads) * s.threads;
   }
-  s.panels = divide_up(vectors, most);
-  if (s.own_panels) s.panels = divide_up(s.panels, s.threads) * s.threads;
-  if (s.panels > vectors) s.panels = vectors;
+  // Prefetching doubles a narrow row's instructions, so there it waits until L2 is far too small.
+  const int64_t row_bytes = vectors / s.panels * vector_bytes;
+  s.prefetching = job.matrix.columns * row_bytes > (row_bytes < 64 ? 2048 : 512) * 1024;
   return s;
 }
 

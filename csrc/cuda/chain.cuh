@@ -18,8 +18,10 @@ namespace {
 constexpr int kChunk = 32;
 // Gathers that a thread has in flight, against the registers that they take.
 constexpr int kFlight = 4;
-// The segments of a tile of long rows each average more than kShortRow / 2 entries.
-constexpr int kMostSegments = 2 * kTileEntries / kShortRow;
+// Most entries that one thread sums: fewer shorten a step's longest wait, and need more combining.
+constexpr int kSegment = 32;
+// Where rows are cut at all, their segments hold more than kSegment / 2 entries.
+constexpr int kMostSegments = 2 * kTileEntries / kSegment;
 
 template <class T>
 __device__ Vector<T> read_input(const Chain& job, int64_t node, int64_t v) {
@@ -76,7 +78,7 @@ __global__ void __launch_bounds__(kBlock)
     const Tile tile = m.tiles[task % m.tile_count];
     const int64_t first = task / m.tile_count * kChunk;
     const int width = int(least(vectors - first, kChunk));
-    const int segments = tile.length > kShortRow ? int(divide_up(tile.length, kShortRow)) : 1;
+    const int segments = tile.length > kSegment ? int(divide_up(tile.length, kSegment)) : 1;
     auto finish = [&](int r, int v, V sum) {
       const int64_t row = int64_t(tile.row) + r;
       if (tile.part < 0) {

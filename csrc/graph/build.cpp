@@ -13,7 +13,7 @@ namespace {
 
 // Rows are sorted by length inside windows of this many. Larger windows make longer tiles; smaller
 // ones keep more of the sequence's locality.
-int64_t kWindow = getenv("WINDOW") ? atoi(getenv("WINDOW")) : 2048;
+constexpr int64_t kWindow = 4096;
 
 // Calls visit(row, column, id) for each entry, in the order that its row sums it.
 template <class Visit>
@@ -68,8 +68,7 @@ void cut_tiles(Arrangement& a) {
       }
       continue;
     }
-    int64_t most = kTileEntries / std::max<int64_t>(length, 1);
-    if (length <= kShortRow) most -= most % 4;  // whole groups for the CPU's lockstep
+    const int64_t most = kTileEntries / std::max<int64_t>(length, 1);
     while (count < most && row + count < rows && length_of(row + count) == length) ++count;
     a.tiles.push_back({a.offsets[row], int32_t(row), int32_t(count), int32_t(length), -1});
   }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <cstdlib>
 #include <numeric>
 
@@ -14,11 +13,11 @@ namespace fastppr {
 namespace {
 
 // Rounds of label propagation: more find cleaner communities, and each costs about ten steps.
-int kRounds = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 8;
+constexpr int kRounds = 8;
 // Neighbours that vote on a node's label in one round.
 constexpr int64_t kVoters = 32;
 // A community stops growing here, or one label would swallow a well-connected graph.
-int32_t kLargestCommunity = getenv("CAP") ? atoi(getenv("CAP")) : 8192;
+constexpr int32_t kLargestCommunity = 8192;
 // Neighbours closer than this many rows count as equally near.
 constexpr double kNear = 1024;
 
@@ -119,7 +118,6 @@ std::vector<int32_t> local_sequence(const Adjacency& graph) {
   std::vector<int32_t> present(graph.rows);
   std::iota(present.begin(), present.end(), 0);
   const std::vector<int32_t> found = group(breadth_first(graph), communities(graph));
-  if (getenv("SHOW")) printf("spread %f -> %f\n", spread(graph, present), spread(graph, found));
   if (spread(graph, found) < kWorthwhile * spread(graph, present)) return found;
   return {};
 }
