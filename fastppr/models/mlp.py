@@ -10,14 +10,14 @@ from fastppr import Graph, SparseFeatures
 
 Features = Tensor | SparseFeatures
 
-# MKL's products with fewer columns than this take 2 to 5 times as long as their transposes.
+# MKL multiplies by a matrix of fewer columns than this up to 6 times faster if it is column-major.
 NARROW = 16
 
 
 def matmul(x: Tensor, weight: Tensor) -> Tensor:
     """x [N, D] times weight [D, F], laid out so that it and its gradients are fast for small F."""
     if x.is_cpu and weight.shape[1] < NARROW:
-        return (weight.T.contiguous() @ x.T).T.contiguous()
+        return x @ weight.T.contiguous().T
     return x @ weight
 
 
