@@ -98,10 +98,16 @@ def test_unknown_method_and_edgeless_graph_are_refused(problem, split):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_train_command_uses_them_with_any_model(model, capsys):
-    def accuracy(*flags):
-        command = ["train", "demo", "--model", model, "--label-rate", "0.01", "--epochs", "5"]
-        assert main([*command, "--json", *flags]) == 0
-        return json.loads(capsys.readouterr().out)["accuracy"]
+def test_train_command_uses_them_with_any_model(model, monkeypatch, capsys):
+    sizes, real = [], training.train_and_test
 
-    assert accuracy("--pseudo-labels", "union") != accuracy()
+    def counted(problem, settings, split, seed, *, labels, on_epoch):
+        sizes.append((len(split.train), np.sum(labels >= 0)))
+        return real(problem, settings, split, seed, labels=labels)
+
+    monkeypatch.setattr(training, "train_and_test", counted)
+    flags = f"--model {model} --label-rate 0.01 --epochs 3 --pseudo-labels union --json"
+    assert main(["train", "demo", *flags.split()]) == 0
+    assert json.loads(capsys.readouterr().out)["pseudo_labels"] == "union"
+    ((nodes, labels),) = sizes
+    assert nodes == labels > 100  # 25 are real
