@@ -37,6 +37,15 @@ MODELS: dict[str, dict[str, Any]] = {
     "jk": {"layers": 3, "edge_dropout": 0.0, "weight_decay": 1e-3, "decay": "all"},
 }
 
+# The settings that only some models read, and those models.
+READ_BY = {
+    "K": ("appnp", "ngcn"),
+    "alpha": ("appnp", "ppnp"),
+    "heads": ("gat", "ngcn"),
+    "layers": tuple(model for model in MODELS if model != "ngcn"),
+    "edge_dropout": tuple(model for model in MODELS if model != "mlp"),
+}
+
 CHOICES = {
     "model": tuple(MODELS),
     "decay": ("first", "all"),

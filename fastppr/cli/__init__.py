@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader left, as `head` does; keep the flush at exit quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    # torch reports a lack of memory, on any device, as a RuntimeError.
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
         print(f"fastppr: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from fastppr.settings import CHOICES, Settings, settings_for
+from fastppr.settings import CHOICES, READ_BY, Settings, settings_for
 
 _HYPERPARAMETERS = {
     "K": "propagation steps; for ngcn, the longest walk",
@@ -43,7 +43,7 @@ def add_hyperparameters(parser: argparse.ArgumentParser, model: bool = True) -> 
     for name, meaning in _HYPERPARAMETERS.items():
         default = getattr(Settings, name)
         group.add_argument(
-            f"--{name.replace('_', '-')}",
+            _flag(name),
             *_ALIASES.get(name, []),
             type=type(default),
             choices=CHOICES.get(name),
@@ -60,4 +60,12 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
 
 def settings(args: argparse.Namespace, dataset: str | None = None, **defaults: Any) -> Settings:
     """The model's defaults on `dataset`, changed by `defaults` and then by the flags."""
-    return settings_for(args.model or "appnp", dataset, **(defaults | overrides(args)))
+    model, flags = args.model or "appnp", overrides(args)
+    for name in flags:
+        if model not in READ_BY.get(name, [model]):
+            raise ValueError(f"{_flag(name)} is for {', '.join(READ_BY[name])}, not for {model}")
+    return settings_for(model, dataset, **(defaults | flags))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

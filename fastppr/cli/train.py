@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from fastppr.cli import options, own
@@ -48,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
     options.settings(args)  # refuse bad values before anything slow
     if own.requested(args):
         return own.run(args)
+    if Path(args.dataset or "").suffix.lower() not in ("", ".npz"):
+        raise ValueError(f"{args.dataset} is not an .npz file; give an edge list as --edges FILE")
     report = _train(args)
     print(json.dumps(report) if args.json else _summary(report))
 

@@ -68,9 +68,15 @@ def _array(archive: NpzFile, key: str, kinds: str) -> np.ndarray:
     if array.dtype.kind not in kinds:
         expected = "integers" if kinds == _INTEGERS else "numbers"
         raise ValueError(f"'{key}' must hold {expected}, got {array.dtype}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    return array
+
+
+def _floats(archive: NpzFile, key: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        array = _array(archive, key, _NUMBERS).astype(np.float32, copy=False)
+    if not np.isfinite(array).all():
         position = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise ValueError(f"'{key}' has a value that is not finite at {position}")
+        raise ValueError(f"'{key}' has a value that is not finite in float32 at {position}")
     return array
 
 
@@ -78,7 +84,7 @@ def _matrix(archive: NpzFile, stem: str, *dense_keys: str) -> Features | None:
     """The CSR matrix under either spelling of `stem`, else a dense one, in float32."""
     for prefix in (f"{stem}_matrix.", f"{stem}_"):
         if any(prefix + part in archive for part in _CSR_PARTS):
-            data = _array(archive, prefix + "data", _NUMBERS).astype(np.float32)
+            data = _floats(archive, prefix + "data")
             indices, indptr, shape = (
                 _array(archive, prefix + part, _INTEGERS) for part in _CSR_PARTS[1:]
             )
@@ -90,7 +96,7 @@ def _matrix(archive: NpzFile, stem: str, *dense_keys: str) -> Features | None:
             return matrix
     for key in (f"{stem}_matrix", *dense_keys):
         if key in archive:
-            return _array(archive, key, _NUMBERS).astype(np.float32, copy=False)
+            return _floats(archive, key)
     return None
 
 

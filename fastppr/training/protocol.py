@@ -16,7 +16,8 @@ from fastppr.training import metrics
 from fastppr.training.loop import Fit, fit, predict
 
 # Features with at most this share of non-zeros run on the sparse kernel, the others on torch.
-SPARSE_DENSITY = 0.25
+# On a CPU the two are equally fast near 0.55, but the sparse form takes more memory there.
+SPARSE_DENSITY = 0.4
 
 
 def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
@@ -51,6 +52,11 @@ class Problem:
     def __init__(self, dataset: Dataset, device: str | torch.device = "cpu") -> None:
         if dataset.labels is None:
             raise ValueError(f"{dataset.name} has no labels")
+        if dataset.num_classes > dataset.num_nodes:
+            raise ValueError(
+                f"class ids must count from 0, but {dataset.name} has {dataset.num_nodes} nodes "
+                f"and a class {dataset.num_classes - 1}"
+            )
         self.dataset = dataset
         self.labels = dataset.labels
         self.inputs = model_inputs(dataset, device)

@@ -9,14 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fastppr import SparseFeatures, data, models, training
 from fastppr.settings import MODELS, Settings, settings_for
 from fastppr.training import loop
+from fastppr.training.epoch import Epoch
 from fastppr.training.stopping import EarlyStopping
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+CAPTURED = ["appnp", "mlp", "gcn", "gat", "ngcn", "jk"]
 TRAIN, STOPPING = torch.arange(20), torch.arange(20, 60)
 
 
@@ -183,8 +186,38 @@ def test_features_go_to_the_kernel_that_suits_their_density(demo):
     assert isinstance(dense, torch.Tensor) and dense.dtype == torch.float32
 
 
+def test_class_ids_that_are_not_counts_are_refused(demo):
+    with pytest.raises(ValueError, match="class ids must count from 0"):
+        training.Problem(replace(demo, labels=demo.labels * 10**9))
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.seen.append(operation)
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("name", CAPTURED)
+def test_capturable_epochs_repeat_their_operations_and_read_nothing_back(demo, name):
+    settings, split = settings_for(name), data.paper_split(demo)
+    model = models.build(settings, demo.num_features, demo.num_classes)
+    nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
+    epoch = Epoch(model, training.model_inputs(demo), *nodes, settings)
+    with Operations() as first:
+        epoch()
+    with Operations() as second:
+        epoch()
+    waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    assert model.capturable and first.seen == second.seen
+    assert not [operation for operation in first.seen if waiting & set(operation.tags)]
+
+
 @needs_cuda
-@pytest.mark.parametrize("name", ["appnp", "gcn", "gat", "ngcn", "jk"])
+@pytest.mark.parametrize("name", CAPTURED)
 def test_captured_epochs_equal_eager_ones(demo, name):
     settings = settings_for(name, dropout=0.0, edge_dropout=0.0, max_epochs=20, stopping="none")
     inputs, split = training.model_inputs(demo, "cuda"), data.paper_split(demo)
