@@ -97,8 +97,9 @@ def say(notes: Iterable[str]) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.dataset is not None:
         raise ValueError(f"pass either the dataset {args.dataset} or --edges, not both")
-    if args.runs != 1 or getattr(args, "pseudo_labels", None):
-        raise ValueError("--runs and --pseudo-labels are for named datasets, not for --edges")
+    protocol = _given(args, ["labels_per_class", "label_rate", "pseudo_labels"])
+    for name in [*protocol, *["runs"] * (args.runs != 1)]:
+        raise ValueError(f"{_flag(name)} is for named datasets, not for --edges")
     from tqdm import tqdm
 
     from fastppr import own

@@ -33,7 +33,7 @@ def read_text(path: Path, options: Options) -> Table:
             comments |= np.asarray(pc.starts_with(pc.ascii_ltrim_whitespace(lines), marker))
 
     def filled(blanks: str) -> np.ndarray:
-        return np.asarray(pc.binary_length(pc.ascii_ltrim(lines, blanks + "\n"))) > 0
+        return np.asarray(pc.not_equal(pc.ascii_ltrim(lines, blanks), "\n"))
 
     def sample(rows: np.ndarray) -> list[str]:
         return _to_list(lines.take(rows[:SAMPLE_LINES]))
@@ -61,17 +61,20 @@ def read_text(path: Path, options: Options) -> Table:
         if _is_commented_header(line, separator, width):
             first, rows = line.lstrip("#% \t"), np.r_[above[-1], rows]
 
-    lines = pa.concat_arrays([_lines(first), lines.take(rows[1:])])
+    gapless = rows[-1] - rows[0] < len(rows)  # then a slice saves a copy of the file
+    body = lines[rows[0] + 1 : rows[-1] + 1] if gapless else lines.take(rows[1:])
+    lines = pa.chunked_array([_lines(first), body])
     quotes = '"' in text
     if separator == " ":
         lines = pc.ascii_trim_whitespace(lines)
+        quotes = quotes and pc.any(pc.match_substring(lines, '"')).as_py()  # not just in comments
         if not quotes and ("\t" in text or "  " in text):
             lines = pc.binary_join(pc.ascii_split_whitespace(lines), _scalar(" "))
         lines = pc.binary_join_element_wise(lines, _scalar(""), _scalar("\n"))
-    elif quotes and separator + ' "' in text:  # a quote counts only right after the separator
+    elif any(separator + ' "' in line for line in head):  # Arrow wants no space before a quote
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
-    padded = not text.isascii() or any(c in text for c in ' \t"' if c != separator)
-    del text
+    padded = not text.isascii() or any(c in text for c in " \t" if c != separator)
+    del text, body
     columns, numbers, spans = _parse(path, lines, rows + 1, separator, quotes)
     if padded:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
@@ -209,14 +212,14 @@ def _written_by_r(lines: list[str], separator: str) -> bool:
 
 
 def _parse(
-    path: Path, lines: pa.Array, numbers: np.ndarray, separator: str, quotes: bool
+    path: Path, lines: pa.ChunkedArray, numbers: np.ndarray, separator: str, quotes: bool
 ) -> tuple[list[pa.ChunkedArray], np.ndarray, bool]:
     """The columns, the line number of each row, and whether any value spans lines."""
     head = _to_list(lines[:SAMPLE_LINES])
     width = _usual_width(head, separator)[0]
     names = [str(column) for column in range(width)]
     # Arrow accepts a quote that is never closed; it would swallow this last row.
-    whole = pa.concat_arrays([lines, _lines(separator.join(["\0"] * width))])
+    whole = pa.concat_arrays([*lines.chunks, _lines(separator.join(["\0"] * width))])
     ragged = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:

@@ -83,6 +83,7 @@ def test_json_report(cli):
         ("train --edges e.csv", "without labels; pass --labels"),
         ("train --edges absent.csv", "No such file"),
         ("train --edges e.csv --labels l.csv --runs 2", "named datasets"),
+        ("train --edges e.csv --labels l.csv --label-rate 0.1", "--label-rate is for named"),
         ("train --edges e.csv --labels l.csv --hidden 8", "hidden needs --features"),
         ("train --edges e.csv --labels l.csv --model gat", "not gat"),
         ("train --edges e.csv --labels l.csv --device cuda:99", "not available"),
