@@ -41,7 +41,7 @@ def is_plain(x: Tensor) -> bool:
         not torch.compiler.is_compiling()
         and type(x) in _PLAIN_TYPES
         and not transforming()
-        and not torch._C._functorch.is_legacy_batchedtensor(x)
+        and torch._C._has_storage(x)
         and not torch._C._len_torch_dispatch_stack()
         and not torch._C._is_tracing()
     )
@@ -135,7 +135,9 @@ class Primitive:
             setup_context=Transformable.setup_context,
             lib=LIBRARY,
         )
-        self.run, self.eager, self.transformable = run, Eager.apply, Transformable.apply
+        self.run, self.transformable = run, Transformable.apply
+        # Function.apply would only look for transforms again.
+        self.eager = super(torch.autograd.Function, Eager).apply  # type: ignore[misc]
         self.op = getattr(torch.ops.fastppr, name).default
 
     def __call__(

@@ -61,6 +61,11 @@ def run_appnp(
     return horner.run(h, operator, steps, dropout, seed, edge_weight, rule, tensors)
 
 
+def _can_inspect(x: Tensor) -> bool:
+    """An optimiser may take learned values anywhere, and a GPU is not waited for."""
+    return is_plain(x) and x.is_cpu and x.numel() > 0 and not x.requires_grad
+
+
 def _check_alpha(alpha: Tensor, h: Tensor) -> None:
     checks.dense_floats("alpha", alpha)
     sizes = zip(reversed(alpha.shape), reversed(h.shape), strict=False)
@@ -71,8 +76,7 @@ def _check_alpha(alpha: Tensor, h: Tensor) -> None:
         )
     if alpha.dim():
         checks.same_device("alpha", alpha, "h", h.device)
-    # An optimiser may carry a learned alpha outside the range, and a GPU is not waited for.
-    if is_plain(alpha) and alpha.is_cpu and alpha.numel() and not alpha.requires_grad:
+    if _can_inspect(alpha):
         for bound in torch.aminmax(alpha):
             checks.fraction("alpha", float(bound))
 
@@ -112,6 +116,8 @@ def _terms(coefficients: Any, h: Tensor) -> list[Any]:
         raise TypeError(f"coefficients must be a sequence, got {checks.describe(coefficients)}")
     checks.whole_number("the number of coefficients", len(coefficients), checks.MAX_STEPS, least=1)
     if isinstance(coefficients, Tensor):
+        if _can_inspect(coefficients) and not coefficients.isfinite().all():
+            raise ValueError(f"coefficients must be finite, got {coefficients.tolist()}")
         return list(coefficients.unbind())
     for term in coefficients:
         if not isinstance(term, numbers.Real):

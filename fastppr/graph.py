@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 
 from . import checks, native, sources
 from .normalize import RULES, fixed_operator
@@ -21,7 +22,7 @@ FEWEST_NODES_TO_REORDER_ON_GPU = 100_000
 @contextlib.contextmanager
 def making_constants() -> Iterator[None]:
     """Tensors made inside are ordinary ones, whatever mode the caller is in."""
-    with torch.inference_mode(False), torch.no_grad(), torch._C._DisableFuncTorch():
+    with torch.inference_mode(False), torch.no_grad(), temporarily_clear_interpreter_stack():
         yield
 
 
@@ -94,12 +95,14 @@ class Graph:
             self._weight = None if weight is None else weight.clone()
             self._operator = fixed_operator(self._structure, weight, normalize)
             prepare_on_gpu(self._operator)
-        # Then Â is similar to a symmetric matrix with its spectrum in [-1, 1].
-        self._has_real_spectrum = (
-            normalize != "none"
-            and self._structure.symmetric_with(weight)
-            and (weight is None or bool((weight >= 0).all()))
-        )
+            # Then Â is similar to a symmetric matrix with its spectrum in [-1, 1].
+            self._has_real_spectrum = normalize != "none" and self._is_undirected()
+
+    def _is_undirected(self) -> bool:
+        if self._weight is None or self._operator.values is None:
+            return self._structure.symmetric
+        symmetric = self._operator.symmetric_values or self._structure.symmetric_with(self._weight)
+        return symmetric and bool((self._weight >= 0).all())
 
     @property
     def num_nodes(self) -> int:

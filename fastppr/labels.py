@@ -1,6 +1,7 @@
 """Label propagation and Correct & Smooth, as PyG computes them. Neither is differentiable.
 
-PyG runs both on a graph without added loops: Graph(edges, num_nodes, self_loops="none").
+PyG runs both on a graph without added loops: Graph(edges, num_nodes, self_loops="none"). It takes
+weights as they are, which is normalize="none".
 """
 
 import math

@@ -1,5 +1,6 @@
 """What the three layers share: APPNP on a graph in whatever form it arrives."""
 
+import sys
 from typing import Any
 
 import torch
@@ -14,7 +15,17 @@ from .operators import Operator
 from .structure import Topology
 
 
-def appnp_on_any_graph(
+def appnp_on_any_graph(x: Tensor, graph: Any, *rest: Any) -> Tensor:
+    """See `_appnp` for the arguments."""
+    traceable = isinstance(graph, Graph) or (
+        isinstance(graph, Tensor) and graph.layout is torch.strided
+    )
+    if not traceable and "torch._dynamo" in sys.modules:  # torch.compile may be watching
+        return _appnp_uncompiled(x, graph, *rest)
+    return _appnp(x, graph, *rest)
+
+
+def _appnp(
     x: Tensor,
     graph: Any,
     edge_weight: Tensor | None,
@@ -43,22 +54,20 @@ def appnp_on_any_graph(
     if reverse:
         source = source._replace(target_first=not source.target_first)
     loops = source.self_loops if add_self_loops else "none"
-    if isinstance(graph, Tensor) or source.indices[0].device == x.device:
+    if source.from_torch:
         checks.same_device("x", x, "the graph", source.indices[0].device)
-    else:  # SciPy and networkx live on the host
+    else:
         source = source._replace(indices=tuple(part.to(x.device) for part in source.indices))
-        weight = None if weight is None else weight.to(x.device)
-    if weight is not None:
+    if weight is not None and (source.from_torch or edge_weight is not None):
         checks.same_device("edge_weight", weight, "x", x.device)
-        if source.self_loops != "keep" or edge_weight is not None:  # torch's weights promote
-            x = x.to(torch.promote_types(x.dtype, weight.dtype))
-        else:
-            weight = weight.to(x.dtype) if not is_plain(x) else weight
+        x = x.to(torch.promote_types(x.dtype, weight.dtype))
+    elif weight is not None:  # SciPy's float64 is no request for a precision
+        weight = weight.to(x.device)
 
-    if not is_plain(x):
+    if not is_plain(x) or (weight is not None and not is_plain(weight)):
         topology = Topology(source.edges(), nodes, nodes, True, loops, trusted)
         operator = fixed_operator(topology, None, rule) if weight is None else Operator(topology)
-        return run_appnp(x, operator, K, alpha, dropout, None, weight, rule)
+        return run_appnp(x, operator, K, alpha, dropout, None, weight, rule).to(x.dtype)
 
     owner = source.indices[0] if isinstance(graph, list | tuple) else graph
     entry = cache.lookup(owner, source, nodes, loops, trusted)
@@ -66,6 +75,9 @@ def appnp_on_any_graph(
         # Nothing derived from learned weights is kept: an optimiser may change them unseen.
         return run_appnp(x, Operator(entry.structure), K, alpha, dropout, None, weight, rule)
     return run_appnp(x, _fixed(entry, weight, rule, trusted), K, alpha, dropout, None, None, rule)
+
+
+_appnp_uncompiled = torch._disable_dynamo(_appnp)
 
 
 def _fixed(entry: cache.Entry, weight: Tensor | None, rule: str, trusted: bool) -> Operator:
@@ -85,8 +97,9 @@ def _fixed(entry: cache.Entry, weight: Tensor | None, rule: str, trusted: bool) 
 
 
 # TorchScript cannot compile the above, but it can call an operator.
-LIBRARY.define(
-    "layer(Tensor x, Tensor graph, Tensor? edge_weight, int K, float alpha, float dropout, "
-    "bool add_self_loops, str rule, bool reverse, bool trusted) -> Tensor"
-)
-LIBRARY.impl("layer", appnp_on_any_graph, "CompositeImplicitAutograd")
+for _name, _alpha in (("layer", "float"), ("layer.tensor_alpha", "Tensor")):
+    LIBRARY.define(
+        f"{_name}(Tensor x, Tensor graph, Tensor? edge_weight, int K, {_alpha} alpha, "
+        "float dropout, bool add_self_loops, str rule, bool reverse, bool trusted) -> Tensor"
+    )
+    LIBRARY.impl(_name, appnp_on_any_graph, "CompositeImplicitAutograd")

@@ -127,7 +127,7 @@ def chain(
     found = operands(operator, plan.transposed, dtype, seed is not None or values is not None)
     width = x.shape[-1]
     x, seed = _dense(x, (found.columns, width), dtype, found.device), _seed(seed, found.device)
-    output = x.new_empty((found.rows, width))
+    output = torch.empty_like(x) if found.rows == found.columns else x.new_empty(found.rows, width)
     if found.rows == 0 or width == 0:
         return output
     addresses = found.addresses

@@ -53,27 +53,25 @@ class APPNP(torch.nn.Module):
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         """x [..., N, F] to the same shape."""
-        return run_layer(self, x, edge_index, edge_weight, self.normalize)
+        return self._fused(x, edge_index, edge_weight)
+
+    def _fused(self, x: Tensor, graph: Any, weight: Tensor | None) -> Tensor:
+        # TorchScript compiles this method, and fastppr.pyg.APPNP borrows it.
+        if self.node_dim != -2:
+            x = x.movedim(self.node_dim, -2)
+        rest = (
+            self.dropout if self.training else 0.0,
+            self.add_self_loops and self.normalize,
+            "symmetric" if self.normalize else "none",
+            self.flow == "target_to_source",
+            self.cached,
+        )
+        if torch.jit.is_scripting():
+            assert isinstance(graph, Tensor)
+            z = torch.ops.fastppr.layer(x, graph, weight, self.K, self.alpha, *rest)
+        else:
+            z = appnp_on_any_graph(x, graph, weight, self.K, self.alpha, *rest)
+        return z if self.node_dim == -2 else z.movedim(-2, self.node_dim)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(K={self.K}, alpha={self.alpha})"
-
-
-def run_layer(
-    layer: Any, x: Tensor, graph: Any, edge_weight: Tensor | None, normalize: bool
-) -> Tensor:
-    """The forward pass of a module that has the attributes of PyG's APPNP."""
-    moved = layer.node_dim != -2
-    z = appnp_on_any_graph(
-        x.movedim(layer.node_dim, -2) if moved else x,
-        graph,
-        edge_weight,
-        layer.K,
-        layer.alpha,
-        layer.dropout if layer.training else 0.0,
-        layer.add_self_loops and normalize,
-        "symmetric" if normalize else "none",
-        layer.flow == "target_to_source",
-        layer.cached,
-    )
-    return z.movedim(-2, layer.node_dim) if moved else z

@@ -22,6 +22,8 @@ class Source(NamedTuple):
     shape: tuple[int, int] | None = None
     # What PyG does about self-loops for this format.
     self_loops: str = "keep"
+    # False for NumPy, SciPy and networkx, which have no device.
+    from_torch: bool = True
 
     @property
     def edge_count(self) -> int:
@@ -62,13 +64,15 @@ def read(graph: Any) -> Source:
     if isinstance(graph, Tensor):
         return _edge_index(graph) if graph.layout is torch.strided else _torch_sparse(graph)
     if isinstance(graph, np.ndarray | list | tuple):
-        return _edge_index(from_numpy(np.asarray(graph)))
+        return _edge_index(from_numpy(np.asarray(graph)))._replace(from_torch=False)
     if _is_instance(graph, "torch_sparse", "SparseTensor"):
         pointers, columns, values = graph.csr()
         return Source((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
+    if _is_instance(graph, "dgl", "DGLGraph"):
+        return _edge_index(torch.stack(graph.edges()))
     if _is_instance(graph, "networkx", "Graph"):
         if len(graph) == 0:
-            return Source((torch.empty(2, 0, dtype=torch.int32),), False, shape=(0, 0))
+            return Source((torch.empty(2, 0).int(),), False, shape=(0, 0), from_torch=False)
         return _scipy(sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=np.float64))
     if is_scipy(graph):
         return _scipy(graph)
@@ -143,4 +147,5 @@ def _scipy(matrix: Any) -> Source:
         if matrix.format == "coo"
         else [matrix.indptr, matrix.indices]
     )
-    return Source(tuple(map(from_numpy, parts)), False, from_numpy(matrix.data), matrix.shape)
+    indices = tuple(map(from_numpy, parts))
+    return Source(indices, False, from_numpy(matrix.data), matrix.shape, from_torch=False)

@@ -1,0 +1,95 @@
+"""APPNP on inputs too wide to hold at once. Columns are independent, so it takes a few at a time."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import checks, horner, sources
+from .functional import appnp
+from .graph import Graph, operator_of
+
+# For each column in flight: its input, its output and the kernels' three buffers, whose padding to
+# whole vectors on every thread can double them.
+COPIES = 8
+NARROWEST_BYTES = 16  # of a row: the smallest vector
+
+
+@torch.no_grad()
+def appnp_chunked(
+    h: Tensor | np.ndarray,
+    graph: Graph,
+    K: int = 10,
+    alpha: float = 0.1,
+    dropout: float = 0.0,
+    *,
+    memory_budget: int,
+    out: Tensor | np.ndarray | None = None,
+    seed: int | None = None,
+) -> Any:
+    """`appnp` with the same bits, using at most `memory_budget` bytes on the graph's device.
+
+    The budget does not count the graph, `h` or `out`. The result takes no gradient.
+
+    Args:
+        h: [N, F] on any device, or an array such as `np.load(path, mmap_mode="r")`.
+        out: Receives the result and is returned: a tensor or array of h's shape and type that is
+            not `h`, such as `np.lib.format.open_memmap(...)`. By default a new one like `h`.
+    """
+    operator_of(graph)
+    _check(h, "h", (graph.num_nodes, *np.shape(h)[-1:]))
+    if out is None:
+        out = torch.empty_like(h) if isinstance(h, Tensor) else np.empty(h.shape, h.dtype)
+    _check(out, "out", h.shape)
+    dtype = _columns(h, slice(0)).dtype
+    if _columns(out, slice(0)).dtype != dtype:
+        raise TypeError(f"out must have h's type {h.dtype}, got {out.dtype}")
+    if _overlap(h, out):
+        raise ValueError("out shares memory with h, which an interrupted run would destroy")
+    alpha, dropout = checks.fraction("alpha", alpha), checks.fraction("dropout", dropout)
+    key = horner.draw_seed(dropout, seed, graph.device)
+    seed = None if key is None else int(key)
+
+    item = horner.working_dtype(dtype).itemsize
+    column_bytes = COPIES * item * max(graph.num_nodes, 1)
+    least = column_bytes * NARROWEST_BYTES // item
+    if checks.whole_number("memory_budget", memory_budget, 2**63) < least:
+        raise ValueError(
+            f"memory_budget must be at least {least:,} bytes for this graph, got {memory_budget:,}"
+        )
+    fitting = memory_budget // column_bytes
+    step = (
+        fitting - fitting % 16 if fitting >= 16 else fitting - fitting % (NARROWEST_BYTES // item)
+    )
+    for start in range(0, h.shape[1], step):
+        chunk = slice(start, start + step)
+        z = appnp(_columns(h, chunk).to(graph.device), graph, K, alpha, dropout, seed=seed)
+        out[:, chunk] = z if isinstance(out, Tensor) else z.cpu().numpy()  # type: ignore[assignment]
+        del z  # before the next chunk is made
+    return out
+
+
+def _check(x: Any, name: str, shape: tuple[int, ...]) -> None:
+    if not isinstance(x, Tensor | np.ndarray):
+        raise TypeError(f"{name} must be a tensor or an array, got {checks.describe(x)}")
+    if x.ndim != 2 or tuple(x.shape) != tuple(shape):
+        raise ValueError(f"{name} must have two axes and shape {list(shape)}, got {list(x.shape)}")
+
+
+def _columns(x: Tensor | np.ndarray, chunk: slice) -> Tensor:
+    return x[:, chunk] if isinstance(x, Tensor) else sources.from_numpy(x[:, chunk])
+
+
+def _overlap(h: Any, out: Any) -> bool:
+    if isinstance(h, np.memmap) and isinstance(out, np.memmap) and h.filename == out.filename:
+        return True
+    (start, end), (other_start, other_end) = _span(h), _span(out)
+    return start < other_end and other_start < end
+
+
+def _span(x: Tensor | np.ndarray) -> tuple[int, int]:
+    if isinstance(x, np.ndarray):
+        return np.lib.array_utils.byte_bounds(x)
+    last = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.data_ptr(), x.data_ptr() + (last + 1) * x.element_size() * (x.numel() > 0)

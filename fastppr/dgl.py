@@ -1,0 +1,50 @@
+"""`APPNPConv`, a layer with the signature and the operator of DGL's. It does not need DGL."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import checks
+from .autograd import is_plain
+from .graph import Graph
+from .layer import appnp_on_any_graph
+
+
+class APPNPConv(torch.nn.Module):
+    """APPNP without added loops, normalised by the source's out- and the target's in-degree.
+
+    Called as `layer(graph, feat, edge_weight=None)`, where `graph` is a DGLGraph or anything that
+    `fastppr.Graph` takes, `feat` is [N, ...] and the weights are positive. A prepared graph must be
+    `Graph(edges, self_loops="none", normalize="directed")`.
+    """
+
+    def __init__(self, k: int, alpha: float, edge_drop: float = 0.0) -> None:
+        super().__init__()
+        self._k, self._alpha = checks.step_count(k, "k"), checks.fraction("alpha", alpha)
+        self.edge_drop = torch.nn.Dropout(checks.fraction("edge_drop", edge_drop))
+
+    def forward(self, graph: Any, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        checks.dense_floats("feat", feat)
+        if isinstance(graph, Graph):
+            if (graph.self_loops, graph.normalize) != ("none", "directed"):
+                raise ValueError(
+                    "DGL's operator needs Graph(..., self_loops='none', normalize='directed'), "
+                    f"got {graph}"
+                )
+        elif hasattr(graph, "num_nodes") and feat.shape[:1] != (graph.num_nodes(),):
+            raise ValueError(
+                f"feat must have one row for each of the graph's {graph.num_nodes()} nodes, "
+                f"got shape {list(feat.shape)}"
+            )
+        if isinstance(edge_weight, Tensor) and is_plain(edge_weight) and (edge_weight <= 0).any():
+            raise ValueError(
+                f"edge_weight must be positive, got {float(edge_weight.detach().min())}"
+            )
+        x = feat.reshape(feat.shape[0], math.prod(feat.shape[1:]))
+        dropout = self.edge_drop.p if self.edge_drop.training else 0.0
+        z = appnp_on_any_graph(
+            x, graph, edge_weight, self._k, self._alpha, dropout, False, "directed", False, False
+        )
+        return z.view(feat.shape)

@@ -1,0 +1,71 @@
+"""`APPNP` as a subclass of PyG's own, for tools that look for `MessagePassing`. It needs PyG."""
+
+from typing import Any
+
+import torch
+import torch_geometric.nn
+from torch import Tensor
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.typing import OptTensor  # noqa: F401 (PyG reads the hint below)
+
+from . import nn
+
+
+class APPNP(torch_geometric.nn.APPNP):
+    """`fastppr.nn.APPNP` with PyG's constructor.
+
+    It runs the fused kernels unless something needs the messages themselves: an explainer, a
+    message-passing hook, another aggregation or a subclass's own `message`, `aggregate` or `update`.
+    Then it passes messages as PyG does, on an `edge_index`.
+    """
+
+    _fused = nn.APPNP._fused
+    # Not the parent's generated `propagate`, which would ignore an explainer's masks.
+    propagate = torch_geometric.nn.MessagePassing.propagate
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a lone test)
+            if self._needs_messages():
+                return self._pass_messages(x, edge_index, edge_weight)
+        return self._fused(x, edge_index, edge_weight)  # type: ignore[misc]
+
+    def _needs_messages(self) -> bool:
+        kind = type(self)
+        return bool(
+            self.explain
+            or self.aggr not in ("add", "sum")
+            or any(getattr(kind, name) is not getattr(APPNP, name) for name in _METHODS)
+            or any(getattr(self, name) for name in _HOOKS)
+        )
+
+    def _pass_messages(self, x: Tensor, edge_index: Tensor, weight: Tensor | None) -> Tensor:
+        if not isinstance(edge_index, Tensor) or edge_index.layout is not torch.strided:
+            raise TypeError("explainers, hooks and custom messages need the graph as an edge_index")
+        if self.normalize:
+            edge_index, weight = gcn_norm(
+                edge_index,
+                weight,
+                x.size(self.node_dim),
+                False,
+                self.add_self_loops,
+                self.flow,
+                x.dtype,
+            )
+        if weight is None:
+            weight = x.new_ones(edge_index.shape[1])
+        z = x
+        for _ in range(self.K):
+            kept = torch.nn.functional.dropout(weight, self.dropout, self.training)
+            # propagate_type: (x: Tensor, edge_weight: OptTensor)
+            z = (1 - self.alpha) * self.propagate(
+                edge_index, x=z, edge_weight=kept
+            ) + self.alpha * x
+        return z
+
+
+_METHODS = ("message", "aggregate", "message_and_aggregate", "update")
+_HOOKS = tuple(
+    f"_{stage}_forward{when}_hooks"
+    for stage in ("propagate", "message", "aggregate", "message_and_aggregate")
+    for when in ("", "_pre")
+)

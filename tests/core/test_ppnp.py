@@ -1,0 +1,82 @@
+import pytest
+import torch
+from support import assert_matches, dense, error, random_edges
+
+import fastppr
+from fastppr import Graph, appnp, ppnp, reference
+
+
+def residuals(z, h, matrix, alpha):
+    z, h = z.double().cpu(), h.double().cpu()
+    return (alpha * h + (1 - alpha) * matrix @ z - z).norm(dim=0) / (alpha * h).norm(dim=0)
+
+
+def test_the_papers_path_of_seven_nodes(device):
+    edges = torch.stack([torch.arange(6), torch.arange(1, 7)])
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    graph, identity = Graph(edges.to(device)), torch.eye(7, device=device)
+    limit = reference.ppnp(identity.double().cpu(), dense(edges, 7))
+    assert limit[:, 0].tolist() == pytest.approx(
+        [0.34, 0.24, 0.13, 0.08, 0.05, 0.03, 0.02], abs=0.005
+    )
+    assert error(ppnp(identity, graph), limit) < 1e-5
+    gaps = [float((appnp(identity, graph, K).cpu() - limit).abs().max()) for K in (2, 10, 30, 200)]
+    assert gaps[:2] == pytest.approx([0.143, 0.015], abs=0.0005)
+    assert gaps[2] < 0.0005 and gaps[3] < 1e-6
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("rule", ["symmetric", "directed", "target", "source"])
+@pytest.mark.parametrize("loops", ["keep", "none"])
+def test_values_and_gradients(device, symmetric, rule, loops):
+    edges, weight = random_edges(40, 90, device, symmetric), torch.rand(90).repeat(1 + symmetric)
+    graph = Graph(edges, 40, weight.to(device), self_loops=loops, normalize=rule)
+    matrix = dense(edges, 40, weight, self_loops=loops, normalize=rule)
+    h = torch.randn(2, 40, 3, device=device)
+    assert_matches(lambda h: ppnp(h, graph), lambda h: reference.ppnp(h, matrix), h)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("alpha", [0.01, 0.1, 0.9, 1.0])
+@pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-11])
+def test_tol_bounds_each_columns_residual(symmetric, alpha, tol):
+    edges = random_edges(60, 100, symmetric=symmetric)
+    h = torch.randn(60, 3).double() * torch.tensor([1e-20, 1, 1e20])
+    z = ppnp(h, Graph(edges, 60, self_loops="none"), alpha, tol)
+    assert residuals(z, h, dense(edges, 60, self_loops="none"), alpha).max() <= tol
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.02, 0.5])
+@pytest.mark.parametrize("rule", ["symmetric", "source"])
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+def test_the_default_is_reachable_in_float32(alpha, rule, scale):
+    edges = random_edges(500, 1500)
+    edges[1, :700] = 0
+    edges = torch.cat([edges, edges.flip(0)], 1) if rule == "symmetric" else edges
+    h = scale * torch.stack([torch.ones(500), torch.randn(500), torch.zeros(500)], 1)
+    wanted = reference.ppnp(h.double(), dense(edges, 500, normalize=rule), alpha)
+    assert error(ppnp(h, Graph(edges, 500, normalize=rule), alpha), wanted) < max(
+        1e-5, 1e-6 / alpha
+    )
+
+
+def test_failure_to_converge_is_an_error(device):
+    edges, h = random_edges(30, 200, device, symmetric=True), torch.randn(30, 2, device=device)
+    with pytest.raises(RuntimeError, match="did not converge"):
+        ppnp(h, Graph(edges, 30), tol=1e-12)
+    with pytest.raises(RuntimeError, match="did not converge"):
+        ppnp(h, Graph(edges, 30, normalize="none"))
+
+
+def test_a_non_finite_column_passes_through():
+    graph, h = Graph(random_edges(30, 90), 30), torch.randn(30, 2)
+    h[0, 0] = torch.inf
+    z = ppnp(h, graph)
+    assert not z[:, 0].isfinite().all() and error(z[:, 1:], ppnp(h[:, 1:], graph)) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["pubmed", "ms_academic"])
+def test_graphs_too_large_for_the_dense_inverse(data_dir, name):
+    graph = Graph(fastppr.data.load(data_dir / f"{name}.npz").adjacency)
+    h = torch.randn(graph.num_nodes, 3)
+    assert error(ppnp(h, graph), appnp(h.double(), graph, K=200)) < 1e-5
