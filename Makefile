@@ -1,0 +1,52 @@
+# Each target sets up what it needs in .venv. `make test TORCH=torch==2.13.0` picks a torch release.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch
+BIN := $(VENV)/bin
+NATIVE := $(shell find csrc tests/native -type f)
+
+.PHONY: demo test test-checked test-huge lint format benchmark clean
+
+demo: $(VENV)/installed
+	$(BIN)/fastppr train demo
+
+test: $(VENV)/tools
+	$(BIN)/pytest
+
+# The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC on Linux.
+CHECKED_TESTS := kernels dropout determinism graph bad_input cache
+test-checked: $(VENV)/tools
+	FASTPPR_CHECKED=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/checked .
+	PYTHONPATH=build/checked FASTPPR_CHECKED=1 ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest --capture=sys tests/core/test_build.py $(CHECKED_TESTS:%=tests/core/test_%.py)
+
+test-huge: $(VENV)/tools
+	FASTPPR_HUGE=1 $(BIN)/pytest tests/core/test_huge.py
+
+lint: $(VENV)/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/tools
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE)
+
+benchmark: $(VENV)/tools
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf build dist fastppr/*.so $(VENV)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install "$(TORCH)" --editable .
+	touch $@
+
+$(VENV)/tools: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install "$(TORCH)" --editable ".[test,lint]"
+	touch $(VENV)/installed $@

@@ -1,0 +1,74 @@
+"""How time grows with the work and falls with threads, and how long starting takes."""
+
+import argparse
+import subprocess
+import sys
+from functools import partial
+
+import torch
+
+import fastppr
+
+from . import measure, workloads
+
+
+def _call(graph: fastppr.Graph, width: int, K: int = 10) -> measure.Call:
+    h = torch.randn(graph.num_nodes, width, device=graph.device)
+    return measure.with_backward(partial(fastppr.appnp, graph=graph, K=K), h)
+
+
+def linearity(args: argparse.Namespace) -> None:
+    """Time and memory at ten times the steps, the width, the degree and the nodes."""
+
+    def graph(nodes: int, entries: int) -> fastppr.Graph:
+        edges = workloads.communities("", nodes, entries, 0.65).to(args.device)
+        return fastppr.Graph(edges.index, nodes).reorder()
+
+    base = graph(170_000, 2_400_000)
+    calls = {
+        "arxiv-sized, width 32, K = 10": _call(base, 32),
+        "10 × K": _call(base, 32, 100),
+        "10 × width": _call(base, 320),
+        "10 × entries": _call(graph(170_000, 24_000_000), 32),
+        "10 × entries and nodes": _call(graph(1_700_000, 24_000_000), 32),
+    }
+    times = measure.race(calls, rounds=3)
+    table = measure.Table("workload", "ms", "against the first", "peak, MiB")
+    for name, ms in times.items():
+        table.add(
+            name, ms, ms / next(iter(times.values())), measure.peak_mib(calls[name], args.device)
+        )
+
+
+def threads(args: argparse.Namespace) -> None:
+    """The suite on --threads threads against one."""
+
+    def on(count: int, call: measure.Call) -> None:
+        torch.set_num_threads(count)
+        call()
+
+    table = measure.Table("graph", "width", "one thread, ms", f"{args.threads} threads ×")
+    for edges, width in workloads.suite("cpu", args.graphs):
+        call = _call(fastppr.Graph(edges.index, edges.nodes).reorder(), width)
+        one, many = measure.race(
+            {"one": partial(on, 1, call), "many": partial(on, args.threads, call)}
+        ).values()
+        table.add(edges.name, width, one, one / many)
+    table.summarise()
+
+
+def startup(args: argparse.Namespace) -> None:
+    """Importing the core after torch, and the command line's help."""
+
+    def python(*arguments: str) -> str:
+        return subprocess.run(
+            [sys.executable, *arguments], capture_output=True, check=True, text=True
+        ).stdout
+
+    table = measure.Table("what", "ms")
+    for statement in ("import fastppr", "import fastppr.nn"):
+        timer = f"import time, torch; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        table.add(f"`{statement}`", 1000 * sorted(float(python("-c", timer)) for _ in range(3))[1])
+    table.add(
+        "`fastppr --help`", *measure.race({"": partial(python, "-m", "fastppr", "--help")}).values()
+    )
