@@ -67,7 +67,7 @@ def startup(args: argparse.Namespace) -> None:
 
     table = measure.Table("what", "ms")
     for statement in ("import fastppr", "import fastppr.nn"):
-        timer = f"import time, torch; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        timer = f"import torch; from time import time; t = time(); {statement}; print(time() - t)"
         table.add(f"`{statement}`", 1000 * sorted(float(python("-c", timer)) for _ in range(3))[1])
     table.add(
         "`fastppr --help`", *measure.race({"": partial(python, "-m", "fastppr", "--help")}).values()

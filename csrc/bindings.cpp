@@ -123,7 +123,7 @@ void bind_kernels(py::module_& module) {
 
   module.def("sample",
              [](const Where& where, const Matrix& matrix, Address by_row, Address by_column,
-                Address output, int64_t width, int64_t step, Address seed, double rate) {
+                Address output, int64_t width, int64_t step, double a, Address seed, double rate) {
                run(&Backend::sample, Sample{context_of(where),
                                             matrix,
                                             at(by_row),
@@ -131,6 +131,7 @@ void bind_kernels(py::module_& module) {
                                             at(output),
                                             width,
                                             step,
+                                            a,
                                             {at<int64_t>(seed), rate}});
              });
 

@@ -44,8 +44,8 @@ struct Chain {
   void* workspace;  // Backend::workspace bytes, aligned to 16
 };
 
-// output[id] = mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one step
-// to the matrix's values. Ids without an entry are not written.
+// output[id] = a · mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one
+// step to the matrix's values. Ids without an entry are not written.
 struct Sample {
   Context context;
   Matrix matrix;
@@ -53,6 +53,7 @@ struct Sample {
   const void* by_column;  // [columns, width]
   void* output;           // [ids]
   int64_t width, step;
+  double a;
   Dropout dropout;
 };
 

@@ -8,7 +8,7 @@ so gradients of any order follow. A call takes one of three routes to the same k
 - compile, export and tensor subclasses: a registered operator, `torch.ops.fastppr.*`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -47,7 +47,7 @@ def is_plain(x: Tensor) -> bool:
     )
 
 
-def _unflatten(fields: tuple[Any, ...], resolve: bool = False) -> tuple[Operator, Plan]:
+def _unflatten(fields: Sequence[Any], resolve: bool = False) -> tuple[Operator, Plan]:
     left, right, *rest = fields
     topology, plan = Topology(*rest[:6]), Plan(*rest[6:])
     return Operator(cache.resolve(topology) if resolve else topology, None, left, right), plan
@@ -94,7 +94,7 @@ class Primitive:
 
             @staticmethod
             def backward(ctx: Any, grad: Tensor | None) -> Any:
-                a, b, seed, *fields = (*ctx.saved_tensors, *ctx.rest)
+                a, b, seed, *fields = ctx.saved_tensors + ctx.rest
                 found: Gradients = (None, None)
                 if grad is not None:
                     found = gradients(grad, ctx.needs_input_grad, a, b, seed, *_unflatten(fields))
@@ -102,7 +102,7 @@ class Primitive:
 
             @staticmethod
             def jvp(ctx: Any, da: Tensor | None, db: Tensor | None, *_: Any) -> Any:
-                a, b, *rest = (*ctx.saved_tensors, *ctx.rest)
+                a, b, *rest = ctx.saved_tensors + ctx.rest
                 pairs = [(da, b)] * (da is not None) + [(a, db)] * (db is not None)
                 terms = [Transformable.apply(*pair, *rest) for pair in pairs]
                 return sum(terms[1:], terms[0])
@@ -161,6 +161,7 @@ def _run_chain(x: Tensor, values: Any, seed: Any, operator: Operator, plan: Plan
 def _chain_gradients(
     grad: Tensor, needs: Any, x: Any, values: Any, seed: Any, operator: Operator, plan: Plan
 ) -> Gradients:
+    assert x is None or tuple(plan.steps[1:]) == (0, 0), "only one product is linear in the values"
     return (
         chain(grad, values, seed, operator, plan.transpose()) if needs[0] else None,
         sample(grad, x, seed, operator, plan) if x is not None else None,
@@ -176,8 +177,8 @@ def _sample_gradients(
     )
 
 
-# chain(x, values, seed, operator, plan): see native.chain. `values` takes gradients only if the plan
-# is one plain product; a clamped plan takes none at all.
+# chain(x, values, seed, operator, plan): see native.chain. `values` takes gradients only if the
+# plan is one step with b = 0; a clamped plan takes none at all.
 chain: Primitive = Primitive(
     "chain",
     _run_chain,

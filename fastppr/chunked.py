@@ -1,4 +1,4 @@
-"""APPNP on inputs too wide to hold at once. Columns are independent, so it takes a few at a time."""
+"""APPNP on inputs too wide to hold at once, a few independent columns at a time."""
 
 from typing import Any
 

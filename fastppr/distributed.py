@@ -34,7 +34,7 @@ def appnp(
     """This rank's rows of `fastppr.appnp(h, ...)`, given its rows `h.tensor_split(ranks)[rank]`.
 
     Every rank must call it, and its backward pass, together. Without `seed`, masks follow the first
-    rank's generator. If any rank's arguments are bad or differ from the others', all raise ValueError.
+    rank's generator. If any rank's arguments are bad or differ, all raise ValueError.
     """
     if not dist.is_initialized():
         raise RuntimeError("call torch.distributed.init_process_group first, as under torchrun")
@@ -55,9 +55,9 @@ def _shares(total: int, ranks: int) -> list[int]:
 
 def _fingerprint(graph: Graph) -> str:
     if graph not in _fingerprints:
-        digest = hashlib.sha256(operator_of(graph).topology.edges.cpu().numpy())
+        digest = hashlib.sha256(operator_of(graph).topology.edges.cpu().numpy().ravel().data)
         if graph._weight is not None:
-            digest.update(graph._weight.to("cpu", torch.float64).contiguous().numpy())
+            digest.update(graph._weight.to("cpu", torch.float64).contiguous().numpy().data)
         rules = f"{graph.num_nodes} nodes, {graph.self_loops}, {graph.normalize}"
         _fingerprints[graph] = f"{rules}, edges {digest.hexdigest()[:16]}"
     return _fingerprints[graph]

@@ -14,7 +14,7 @@ from .structure import Structure
 
 
 class SparseFeatures:
-    """An immutable feature matrix [N, D] for `sparse_linear`, from a SciPy or torch sparse matrix."""
+    """An immutable matrix [N, D] for `sparse_linear`, from a SciPy or torch sparse matrix."""
 
     def __init__(self, matrix: Any) -> None:
         if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:

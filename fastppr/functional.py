@@ -2,14 +2,15 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import checks, horner
-from .autograd import is_plain
+from . import checks, horner, learned
+from .autograd import chain, is_plain
 from .graph import Graph, operator_of
 from .operators import Operator
 
@@ -50,15 +51,17 @@ def run_appnp(
     rule: str,
 ) -> Tensor:
     horner.check_features(h, operator)
-    tensors: tuple[Tensor, ...] = ()
-    if isinstance(alpha, Tensor):
-        _check_alpha(alpha, h)
-        tensors = (alpha,)
-        alpha = alpha.to(horner.working_dtype(alpha.dtype))
-    else:
+    K = checks.step_count(K)
+    if not isinstance(alpha, Tensor):
         alpha = checks.fraction("alpha", alpha)
-    steps = (1 - alpha, alpha, 0.0) * checks.step_count(K)
-    return horner.run(h, operator, steps, dropout, seed, edge_weight, rule, tensors)
+        return horner.run(
+            h, operator, (1 - alpha, alpha, 0.0) * K, dropout, seed, edge_weight, rule
+        )
+    _check_alpha(alpha, h)
+    h = h.to(torch.promote_types(h.dtype, alpha.dtype)) if alpha.dim() else h
+    alpha = alpha.to(horner.working_dtype(alpha.dtype))
+    steps = (1 - alpha, alpha, 0.0) * K
+    return horner.run(h, operator, steps, dropout, seed, edge_weight, rule, None)
 
 
 def _can_inspect(x: Tensor) -> bool:
@@ -98,11 +101,22 @@ def propagate(
     operator = operator_of(graph)
     horner.check_features(h, operator)
     terms = _terms(coefficients, h)
-    tensors = terms[:1] if isinstance(coefficients, Tensor) else []
+    fused: Callable[..., Tensor] | None = None
+    if not isinstance(coefficients, Tensor):
+        fused = chain
+    elif (
+        len(terms) > 1
+        and edge_weight is None
+        and h.is_cpu
+        and is_plain(h)
+        and is_plain(coefficients)
+    ):
+        # The kernels take coefficients as numbers, and reading them from a GPU would synchronise.
+        terms, fused = coefficients.tolist(), partial(learned.Coefficients.apply, coefficients)
     steps: list[Any] = []
     for term in reversed(terms[:-1]):
         steps += [1.0 if steps else terms[-1], term, 0.0]
-    z = horner.run(h, operator, steps, dropout, seed, edge_weight, graph.normalize, tensors)
+    z = horner.run(h, operator, steps, dropout, seed, edge_weight, graph.normalize, fused)
     return z if steps else z * terms[0]
 
 

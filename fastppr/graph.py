@@ -27,7 +27,7 @@ def making_constants() -> Iterator[None]:
 
 
 def prepare_on_gpu(operator: Operator) -> None:
-    """Does now what calls would otherwise synchronise for, so that any stream can use `operator`."""
+    """Does now what calls would otherwise synchronise for, so that any stream can use it."""
     edges = operator.topology.edges
     if not edges.is_cuda:
         return

@@ -1,21 +1,19 @@
 """Runs z ← a Â z + b h on features of any shape and precision.
 
-Numbers for a and b run in one fused call. Where a coefficient is a tensor or the weights take
-gradients, the steps run one by one on the same kernel, and autograd keeps the iterates it needs.
+Numbers for a and b run in one fused call. Where they are tensors, or weights take gradients under a
+tracer or transform, the steps run one by one on the same kernel and autograd keeps what it needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import checks
-from .autograd import chain, transforming
+from . import checks, learned
+from .autograd import chain, is_plain, transforming
 from .normalize import normalized_values
 from .operators import Operator, Plan
-
-Coefficient = float | Tensor
 
 
 def check_features(h: Any, operator: Operator, name: str = "h") -> None:
@@ -44,29 +42,34 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def apply(
-    x: Tensor, values: Tensor | None, seed: Tensor | None, operator: Operator, plan: Plan
+    x: Tensor,
+    values: Tensor | None,
+    seed: Tensor | None,
+    operator: Operator,
+    plan: Plan,
+    fused: Callable[..., Tensor] = chain,
 ) -> Tensor:
-    """`chain` on [..., N, F] of any float type, summing in float32 at least."""
+    """`chain`, or a function like it, on [..., N, F] of any float type, in float32 at least."""
     if x.dtype is not torch.float32 and x.dtype is not torch.float64:
-        return apply(x.float(), values, seed, operator, plan).to(x.dtype)
+        return apply(x.float(), values, seed, operator, plan, fused).to(x.dtype)
     if x.dim() == 2:
-        return chain(x, values, seed, operator, plan)
+        return fused(x, values, seed, operator, plan)
     columns = x.movedim(-2, 0)
-    z = chain(columns.flatten(1), values, seed, operator, plan)
+    z = fused(columns.flatten(1), values, seed, operator, plan)
     return z.reshape(z.shape[0], *columns.shape[1:]).movedim(0, -2).contiguous()
 
 
 def run(
     h: Tensor,
     operator: Operator,
-    steps: Sequence[Coefficient],
+    steps: Sequence[Any],
     dropout: Any,
     seed: Any,
     edge_weight: Any,
     rule: str,
-    tensors: Sequence[Tensor] = (),
+    fused: Callable[..., Tensor] | None = chain,
 ) -> Tensor:
-    """`steps` lists a, b and 0.0 for each step, and `tensors` names those that are tensors.
+    """`steps` lists a, b and 0.0 for each step. If some are tensors, `fused` must be None.
 
     `edge_weight`, normalised by `rule`, replaces the operator's own weights.
     """
@@ -76,22 +79,18 @@ def run(
     if edge_weight is not None:
         edge_weight = checks.edge_weights(edge_weight, operator.topology.edges.shape[1])
         checks.same_device("edge_weight", edge_weight, "the graph", h.device)
-        tensors = (*tensors, edge_weight)
-    if tensors:
-        for tensor in tensors:
-            dtype = torch.promote_types(dtype, tensor.dtype) if tensor.dim() else dtype
+        dtype, operator = torch.promote_types(dtype, edge_weight.dtype), operator.bare()
         h = h.to(working_dtype(dtype))
-    if edge_weight is not None:
-        operator = operator.bare()
         values = normalized_values(operator, edge_weight.to(h.dtype), rule)
+        if fused is chain and (values.requires_grad or transforming()):
+            fused = learned.Weights.apply if is_plain(h) and is_plain(values) else None
 
-    learned = values is not None and (values.requires_grad or transforming())
     if not steps:
         z = h.clone()
-    elif learned or len(tensors) > (edge_weight is not None):
-        z = _step_by_step(h, values, seed, operator, steps, dropout)
+    elif fused is None:
+        z = _step_by_step(h.to(working_dtype(dtype)), values, seed, operator, steps, dropout)
     else:
-        z = apply(h, values, seed, operator, Plan(steps, False, False, 0, dropout))  # type: ignore[arg-type]
+        z = apply(h, values, seed, operator, Plan(steps, False, False, 0, dropout), fused)
     return z if z.dtype is dtype else z.to(dtype)
 
 
@@ -100,19 +99,15 @@ def _step_by_step(
     values: Tensor | None,
     seed: Tensor | None,
     operator: Operator,
-    steps: Sequence[Coefficient],
+    steps: Sequence[float | Tensor],
     dropout: float,
 ) -> Tensor:
     z = h
     for k in range(len(steps) // 3):
         a, b = steps[3 * k], steps[3 * k + 1]
-        z = apply(z, values, seed, operator, Plan(first_step=k, dropout=dropout))
+        product = (1.0 if isinstance(a, Tensor) else a, 0.0, 0.0)
+        z = apply(z, values, seed, operator, Plan(product, first_step=k, dropout=dropout))
         if isinstance(a, Tensor):
             z = z * a.to(h.dtype)
-        elif a != 1:
-            z = z * a
-        if isinstance(b, Tensor):
-            z = torch.addcmul(z, b.to(h.dtype), h)
-        elif b != 0:
-            z = torch.add(z, h, alpha=b)
+        z = torch.addcmul(z, b.to(h.dtype), h) if isinstance(b, Tensor) else z.add(h, alpha=b)
     return z

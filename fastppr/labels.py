@@ -66,7 +66,7 @@ def label_propagation(
     K, beta = checks.step_count(K), checks.fraction("beta", beta)
     if not _is_class_ids(y):
         checks.dense_floats("y", y)
-    if y.shape[:1] != (graph.num_nodes,) or y.dim() != 2 and not _is_class_ids(y):
+    if y.shape[:1] != (graph.num_nodes,) or (y.dim() != 2 and not _is_class_ids(y)):
         raise ValueError(
             f"y must be {graph.num_nodes} class ids or rows of scores, got {checks.describe(y)}"
         )

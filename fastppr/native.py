@@ -154,7 +154,7 @@ def chain(
 
 
 def sample(y: Tensor, x: Tensor, seed: Tensor | None, operator: Operator, plan: Plan) -> Tensor:
-    """The gradient of ⟨y, chain(x, values)⟩ to `values`, where `plan` is one plain product."""
+    """The gradient of ⟨y, chain(x, values)⟩ to `values`, where `plan` is one step with b = 0."""
     by_row, by_column = (x, y) if plan.transposed else (y, x)
     found = operands(operator, False, x.dtype, True)
     width = x.shape[-1]
@@ -163,7 +163,8 @@ def sample(y: Tensor, x: Tensor, seed: Tensor | None, operator: Operator, plan: 
     seed = _seed(seed, found.device)
     output = x.new_zeros(operator.topology.id_count)
     buffers = (by_row.data_ptr(), by_column.data_ptr(), output.data_ptr())
-    _run(_C.sample, x, found.matrix, *buffers, width, plan.first_step, _address(seed), plan.dropout)
+    step = (plan.first_step, plan.steps[0], _address(seed), plan.dropout)
+    _run(_C.sample, x, found.matrix, *buffers, width, *step)
     return output
 
 

@@ -15,7 +15,7 @@ class APPNP(torch.nn.Module):
     """K steps of Z ← (1-α) Â Z + α X, called as `layer(x, edge_index, edge_weight=None)`.
 
     `edge_index` may be anything that `fastppr.Graph` takes, or a `Graph`, whose own rules then
-    replace `add_self_loops` and `normalize`. The arguments are attributes that may be changed later.
+    replace `add_self_loops` and `normalize`. The arguments are attributes and may change later.
 
     Args:
         alpha: A number, a Parameter, or a tensor for each node [N, 1] or feature [F].

@@ -15,7 +15,7 @@ class APPNP(torch_geometric.nn.APPNP):
     """`fastppr.nn.APPNP` with PyG's constructor.
 
     It runs the fused kernels unless something needs the messages themselves: an explainer, a
-    message-passing hook, another aggregation or a subclass's own `message`, `aggregate` or `update`.
+    hook on them, another aggregation or a subclass's own `message`, `aggregate` or `update`.
     Then it passes messages as PyG does, on an `edge_index`.
     """
 

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -79,8 +79,15 @@ class Layout:
         self._arrays = [*map(self._upload, (tiles, hubs, self._order, self._rank)), self._indices]
         columns = topology.rows if transposed else topology.columns
         counts = (len(tiles) // _C.TILE_BYTES, len(hubs) // _C.HUB_BYTES, parts)
-        self._fields = (len(self._order), columns, self.entries, *counts, topology.square)
-        self._fields += tuple(array.data_ptr() for array in self._arrays)
+        addresses = [array.data_ptr() for array in self._arrays]
+        self._fields = (
+            len(self._order),
+            columns,
+            self.entries,
+            *counts,
+            topology.square,
+            *addresses,
+        )
         self.matrix = _C.Matrix(*self._fields, 0)
 
     @cached_property
@@ -114,7 +121,9 @@ class Structure:
     """
 
     # Lets an operator that was traced with a structure's own edges find the structure again.
-    by_address: "weakref.WeakValueDictionary[int, Structure]" = weakref.WeakValueDictionary()
+    by_address: ClassVar["weakref.WeakValueDictionary[int, Structure]"] = (
+        weakref.WeakValueDictionary()
+    )
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ void sample(const Sample& job) {
   constexpr int kAhead = 8;  // entries; each prefetches a whole row
   const Matrix& m = job.matrix;
   const Mask mask(job.dropout, job.step);
-  const T gain = T(job.dropout.gain());
+  const T gain = T(job.a * job.dropout.gain());
   const T* by_row = static_cast<const T*>(job.by_row);
   const T* by_column = static_cast<const T*>(job.by_column);
   T* output = static_cast<T*>(job.output);

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kBlock) sample_kernel(Sample job) {
   __shared__ T sums[kBlock];
   const Matrix& m = job.matrix;
   const Mask mask(job.dropout, job.step);
-  const T gain = T(job.dropout.gain());
+  const T gain = T(job.a * job.dropout.gain());
   const int slot = threadIdx.x / kDotThreads, lane = threadIdx.x % kDotThreads;
   for (int64_t t = blockIdx.x; t < m.tile_count; t += gridDim.x) {
     const Tile tile = m.tiles[t];

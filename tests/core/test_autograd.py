@@ -20,7 +20,11 @@ USES = {
     "alpha": (lambda g, h, a: appnp(h, g, 3, a), ()),
     "node alpha": (lambda g, h, a: appnp(h, g, 3, a, 0.3, seed=1), (N, 1)),
     "feature alpha": (lambda g, h, a: appnp(h, g, 3, a), (F,)),
-    "coefficients": (lambda g, h, c: fastppr.propagate(h, g, c), (4,)),
+    "coefficients": (lambda g, h, c: fastppr.propagate(h, g, c, 0.3, seed=1), (4,)),
+    "coefficients and weights": (
+        lambda g, h, p: fastppr.propagate(h, g, p[:3], edge_weight=p),
+        (E,),
+    ),
     "ppnp": (lambda g, h, _: fastppr.ppnp(h, g, 0.5, 1e-13), ()),
 }
 

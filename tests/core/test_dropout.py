@@ -77,7 +77,7 @@ def test_the_mean_on_a_ring_stays_near_one(device):
     layer = fastppr.nn.APPNP(10, 0.1, dropout=0.5)
     z = layer(torch.ones(200_000, 1, device=device), torch.cat([ring, ring.flip(0)], 1))
     assert z.mean() == pytest.approx(1, abs=0.03)
-    assert 0.5 < z.std() and z.max() < 1000
+    assert z.std() > 0.5 and z.max() < 1000
 
 
 def test_dropping_everything_leaves_the_teleport(kernels):
