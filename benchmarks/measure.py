@@ -85,6 +85,7 @@ def peak_mib(call: Call, device: str = "cpu") -> float:
         call()
         return resident_mib("VmHWM") - before
 
+    ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX: only the main arena is trimmed in full
     with ThreadPoolExecutor(1) as pool:  # a new thread has no scratch from earlier calls
         return pool.submit(measure).result()
 
