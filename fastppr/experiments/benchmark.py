@@ -11,7 +11,7 @@ from fastppr.experiments import cost, plots, report
 from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
-from fastppr.settings import Settings, settings_for
+from fastppr.settings import READ_BY, Settings, settings_for
 from fastppr.training import bootstrap, paired_t_test
 
 # Accuracy in % as published by Gasteiger, Bojchevski and Günnemann (ICLR 2019), for comparison.
@@ -38,11 +38,18 @@ def run(
     """Train each model as often as `runs` says, and return the report's Markdown.
 
     Writes benchmark.json, .md and .png into the runner's folder. `overrides` change the settings
-    of every model.
+    of every model that reads them.
     """
+    changes = {
+        model: {key: overrides[key] for key in overrides if model in READ_BY.get(key, [model])}
+        for model in runs
+    }
+    for key in overrides:
+        if not any(key in own for own in changes.values()):
+            raise ValueError(f"{key} is for {', '.join(READ_BY[key])}, not for {', '.join(runs)}")
     names = runner.names(datasets)
     recipes = {
-        (source, model): Recipe(settings_for(model, name, **overrides))
+        (source, model): Recipe(settings_for(model, name, **changes[model]))
         for source, name in names.items()
         for model in runs
     }

@@ -23,11 +23,12 @@ def rows_of(path):
 
 
 def test_benchmark_reports_scores_and_pairs_the_shared_runs(tmp_path, capsys):
-    flags = ["--models", "appnp", "mlp", "--runs", "3", "appnp=4", "--no-timing"]
+    flags = ["--models", "appnp", "mlp", "--runs", "3", "appnp=4", "-K", "3", "--no-timing"]
     assert main(benchmark(tmp_path, *flags)) == 0
     appnp, mlp = rows_of(tmp_path / "benchmark.json")
     ours, theirs = ([run["accuracy"] for run in row["results"]] for row in (appnp, mlp))
     assert (len(ours), len(theirs)) == (4, 3)
+    assert (appnp["settings"]["K"], mlp["settings"]["K"]) == (3, 10)
     assert appnp["accuracy"]["mean"] == pytest.approx(sum(ours) / 4)
     assert mlp["p_values"]["appnp"] == pytest.approx(ttest_rel(ours[:3], theirs).pvalue)
     markdown = (tmp_path / "benchmark.md").read_text(encoding="utf-8")
@@ -68,6 +69,7 @@ def test_a_killed_benchmark_keeps_its_finished_runs(tmp_path, capsys):
     [
         (["--runs", "jk=3"], "--runs names jk"),
         (["--alpha", "2"], "alpha must be"),
+        (["--models", "gcn", "--heads", "2"], "heads is for gat, ngcn, not for gcn"),
         (["--datasets", "demo", "nonesuch"], "unknown dataset 'nonesuch'"),
         (["--device", "abacus"], "device 'abacus'"),
     ],
