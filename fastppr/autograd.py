@@ -50,7 +50,8 @@ def is_plain(x: Tensor) -> bool:
 def _unflatten(fields: Sequence[Any], resolve: bool = False) -> tuple[Operator, Plan]:
     left, right, *rest = fields
     topology, plan = Topology(*rest[:6]), Plan(*rest[6:])
-    return Operator(cache.resolve(topology) if resolve else topology, None, left, right), plan
+    structure = cache.resolve(topology) if resolve else topology
+    return Operator(structure, None, left, right, single_use=True), plan
 
 
 class Primitive:

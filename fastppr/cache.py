@@ -25,7 +25,7 @@ def _same(kept: Tensor, given: Tensor) -> bool:
     if given.is_cpu and (kept.dtype, given.dtype) == (torch.int32, torch.int64):
         given = given.contiguous()
         return _C.same_ids(kept.data_ptr(), given.data_ptr(), kept.numel(), torch.get_num_threads())
-    return kept.dtype == given.dtype and torch.equal(kept, given)
+    return torch.equal(kept, given)
 
 
 class Snapshot:

@@ -27,7 +27,7 @@ def making_constants() -> Iterator[None]:
 
 
 def prepare_on_gpu(operator: Operator) -> None:
-    """Does now what calls would otherwise synchronise for, so that any stream can use it."""
+    """Does now what the first calls would otherwise synchronise for."""
     edges = operator.topology.edges
     if not edges.is_cuda:
         return
@@ -37,7 +37,6 @@ def prepare_on_gpu(operator: Operator) -> None:
     for transposed in (False, True):
         for ids in (False, True):
             native.operands(operator, transposed, torch.float32, ids)
-    torch.cuda.current_stream(edges.device).synchronize()
 
 
 def check_format(state: dict[str, Any]) -> None:

@@ -111,6 +111,10 @@ def operands(operator: Operator, transposed: bool, dtype: torch.dtype, ids: bool
     matrix = layout.matrix_with_ids if ids else layout.matrix
     addresses = tuple(map(_address, tensors))
     known = Operands(layouts, layout, matrix, tensors, addresses, sides[0][1], sides[1][1], device)
+    if device.type == "cuda" and any(addresses) and not operator.single_use:
+        if torch.cuda.is_current_stream_capturing():
+            return known  # its tensors are filled only when the capture is replayed
+        torch.cuda.current_stream(device).synchronize()  # other streams may use them next
     operator.operands[key] = known
     return known
 

@@ -22,11 +22,12 @@ class Operator:
         left: Tensor | None = None,
         right: Tensor | None = None,
         symmetric_values: bool = False,
+        single_use: bool = False,
     ) -> None:
         self.structure = structure if isinstance(structure, Structure) else None
         self.topology = structure.topology if isinstance(structure, Structure) else structure
         self.values, self.left, self.right = values, left, right
-        self.symmetric_values = symmetric_values
+        self.symmetric_values, self.single_use = symmetric_values, single_use
         self.operands: dict[Any, Any] = {}  # kept here by native.py
 
     def bare(self) -> "Operator":

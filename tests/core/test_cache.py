@@ -25,8 +25,9 @@ def is_right(layer, x, edges, weight=None):
     return error(layer(x, edges, weight), wanted) < 1e-6
 
 
-def test_equal_content_is_prepared_once(device):
-    edges, x = random_edges(N, E, device), torch.randn(N, 2, device=device)
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.int16])
+def test_equal_content_is_prepared_once(device, dtype):
+    edges, x = random_edges(N, E, device).to(dtype), torch.randn(N, 2, device=device)
     APPNP(2, 0.1)(x, edges)
     (entry,) = cache._entries
     APPNP(5, 0.3)(x, edges.clone())
