@@ -128,16 +128,23 @@ void run_panel(const Chain& job, Range vectors, void* memory, Team& team, bool p
   Panel<T, V, N>(job, vectors.begin, memory).run(team, prefetching);
 }
 
-template <class T, int Bytes>
-void run_panels(const Chain& job, int64_t vectors, const Strategy& strategy) {
+// Uses the narrowest vector that holds a row, or else the widest there is. Threads with panels of
+// their own halve even a row that fits one vector, which halves what each must keep in cache.
+template <class T, int Bytes = 16>
+void run_panels(const Chain& job, int threads, bool own) {
+  if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
+    const size_t held = own && threads > 1 ? 2 * Bytes : Bytes;
+    if (job.width * sizeof(T) > held) return run_panels<T, 2 * Bytes>(job, threads, own);
+  }
   constexpr int kMost = Bytes < FASTPPR_VECTOR_BYTES ? 1 : most_vectors(Bytes);
+  const int64_t vectors = divide_up(job.width * sizeof(T), Bytes);
+  const Strategy strategy = strategy_for(job, vectors, Bytes, threads, own);
   const int64_t stride = divide_up(vectors, strategy.panels) * Bytes / sizeof(T);
   Buffers<T> unused;
   const size_t bytes = carve(job, stride, nullptr, unused);
-  const Scratch scratch(bytes * (strategy.own_panels ? strategy.threads : 1));
+  const Scratch scratch(bytes * (own ? strategy.threads : 1));
   in_parallel(strategy.threads, [&](Team& team) {
     Team alone;
-    const bool own = strategy.own_panels;
     const Range panels = own ? team.share(strategy.panels) : Range{0, strategy.panels};
     for (int64_t p = panels.begin; p < panels.end; ++p) {
       run_panel<T, Vector<T, Bytes>, kMost>(job, piece(vectors, p, strategy.panels),
@@ -147,24 +154,17 @@ void run_panels(const Chain& job, int64_t vectors, const Strategy& strategy) {
   });
 }
 
-// Uses the narrowest vector that holds a row, or else the widest there is.
-template <class T, int Bytes = 16>
+template <class T>
 void chain(const Chain& job) {
-  if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
-    if (job.width * sizeof(T) > Bytes) return chain<T, 2 * Bytes>(job);
-  }
   const Matrix& m = job.matrix;
-  const int64_t vectors = divide_up(job.width * sizeof(T), Bytes);
+  const int64_t row_bytes = job.width * sizeof(T);
+  const int64_t vectors = divide_up(row_bytes, FASTPPR_VECTOR_BYTES);
   const int threads = threads_for((m.entries + 2 * m.rows) * vectors, job.context.threads);
   const bool expected = expects_own_panels(job, vectors, threads);
-  auto run = [&](bool other) {
-    run_panels<T, Bytes>(job, vectors,
-                         strategy_for(job, vectors, Bytes, threads, expected != other));
-  };
-  advise_huge_pages(job.output, m.rows * job.width * sizeof(T));
-  if (threads == 1 && vectors * Bytes <= kOwnPanelBytes)
-    return run(false);  // the ways are the same
-  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, vectors, Bytes, threads,
+  auto run = [&](bool other) { run_panels<T>(job, threads, expected != other); };
+  advise_huge_pages(job.output, m.rows * row_bytes);
+  if (threads == 1 && row_bytes <= kOwnPanelBytes) return run(false);  // the ways are the same
+  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, threads,
              job.step_count, job.values != nullptr, job.dropout.seed != nullptr})
       .run(run);
 }

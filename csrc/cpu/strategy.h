@@ -22,7 +22,6 @@ constexpr int most_vectors(int vector_bytes) {
 struct Strategy {
   int64_t panels;
   int threads;
-  bool own_panels;  // otherwise the threads share each panel
   bool prefetching;
 };
 
@@ -37,7 +36,7 @@ inline bool expects_own_panels(const Chain& job, int64_t vectors, int threads) {
 
 inline Strategy strategy_for(const Chain& job, int64_t vectors, int vector_bytes, int threads,
                              bool own_panels) {
-  Strategy s{divide_up(vectors, most_vectors(vector_bytes)), threads, own_panels, false};
+  Strategy s{divide_up(vectors, most_vectors(vector_bytes)), threads, false};
   if (own_panels) {
     s.threads = int(vectors < threads ? vectors : threads);
     s.panels = divide_up(vectors * vector_bytes, kOwnPanelBytes * s.threads) * s.threads;
