@@ -1,20 +1,21 @@
 """The graph of an edge list or an adjacency matrix."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
 from fastppr.own.header import counts_rows
-from fastppr.own.names import is_number
+from fastppr.own.names import is_number, name_ends
 from fastppr.own.options import Options
 from fastppr.own.sources import Matrix, to_column
-from fastppr.own.table import Table
+from fastppr.own.table import Table, sample
 
 FLAG = "--edge-columns SOURCE,TARGET[,WEIGHT]"
-WEIGHT_LIKE = ("w", "value", "count", "score", "strength", "similarity")
 
 
 @dataclass(frozen=True)
@@ -39,45 +40,65 @@ def edges_from_table(table: Table, options: Options) -> Edges:
     ends = np.concatenate([chunk.indices for chunk in encoded.chunks]).reshape(2, -1)
     weights = None
     if len(columns) == 3:
-        weights = table.numbers(columns[2:], f"; if it is no weight, pass {FLAG}")[:, 0]
+        hint = f"; if it is no weight, pass {FLAG}"
+        weights = table.numbers(columns[2:], hint)[:, 0]
         if (weights < 0).any():
             row = int(np.argmax(weights < 0))
-            raise ValueError(f"{table.where(row)}: the weight {weights[row]:g} is negative")
+            raise ValueError(f"{table.where(row)}: the weight {weights[row]:g} is negative{hint}")
     roles = dict(zip(("source", "target", "weight"), columns, strict=False))
     notes = [*table.notes, table.describe(roles)]
     return Edges(table.origin, encoded.chunks[-1].dictionary, ends, weights, notes)
 
 
 def _columns(table: Table) -> list[int]:
-    weight = table.named("weight")
-    others = [at for at in range(len(table.columns)) if at not in weight + table.named("index")]
-    source, target = table.named("source"), table.named("target")
     if len(table.columns) == 1:
         raise ValueError(
             f"{table.origin} has one column, and an edge needs two; "
             "the separator must be a comma, semicolon, tab, pipe or space"
         )
+    if len(table.columns) == 3 and table.header in (None, ["0", "1", "2"]):
+        return [0, 1, 2] if _third_is_weight(table) else [0, 1]
+    ends = _ends(table)
+    weight = table.named("weight") or [at for at in table.named("strength") if at not in ends]
     if len(weight) > 1:
         raise table.unclear("the weight", FLAG)
-    if len(source) == len(target) == 1:
-        ends = source + target
-    elif len(table.named("end")) == 2:
-        ends = table.named("end")
-    elif len(others) == 2:
-        ends = others[::-1] if others[0] in target or others[1] in source else others
-    elif len(others) == 3 and table.header is None:
-        third = table.text(2)[:100].to_pylist()
-        if set(third) == {"{}"}:  # networkx writes each edge's attributes
-            return [0, 1]
-        if not is_number(third[0]) or (counts_rows(table, 0) and all(map(str.isdigit, third))):
-            raise table.unclear("source and target", FLAG)
-        return [0, 1, 2]
-    else:
-        raise table.unclear("source and target", FLAG)
-    rest = [at for at in others if at not in ends]
-    if len(rest) == 1 and not weight and table.names[rest[0]].casefold() in WEIGHT_LIKE:
-        raise table.unclear(f"whether {table.names[rest[0]]!r} is a weight", FLAG)
     return ends + weight
+
+
+def _ends(table: Table) -> list[int]:
+    source, target = table.named("source"), table.named("target")
+    if len(source) == len(target) == 1:
+        return source + target
+    if len(table.named("end")) == 2:
+        return table.named("end")
+    names, skipped = table.names, table.named("index") + table.named("weight")
+    others = [at for at in range(len(names)) if at not in skipped]
+    if len(others) > 2:
+        others = [at for at in others if at not in table.named("strength") + table.named("detail")]
+    pairs = [[a, b] for a, b in permutations(others[:8], 2) if name_ends(names[a], names[b])]
+    # a,b,c and V1,V2,V3 only count the columns.
+    series = len(others) > 2 and len({names[at][:-1] for at in others}) == 1
+    if len(pairs) == 1 and not series:
+        return pairs[0]
+    if len(others) != 2:
+        raise table.unclear("source and target", FLAG)
+    return others[::-1] if others[0] in target or others[1] in source else others
+
+
+def _third_is_weight(table: Table) -> bool:
+    third = sample(table.text(2))
+    if set(third) == {"{}"}:  # networkx writes each edge's attributes
+        return False
+    digits = all(map(str.isdigit, third))
+    if not third or not is_number(third[0]) or (digits and counts_rows(table, 0)):
+        raise table.unclear("source and target", FLAG)
+    # Years, dates like 20240131, and seconds or their thousandths since 1970.
+    if all(re.fullmatch(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?", value) for value in third):
+        raise ValueError(
+            f"{table.where(0)}: the third column, with values like {third[0]}, could hold times or "
+            "weights; pass --edge-columns 1,2 for times, or --edge-columns 1,2,3 for weights"
+        )
+    return True
 
 
 def edges_from_matrix(matrix: Matrix, options: Options) -> Edges:

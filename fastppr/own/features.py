@@ -46,7 +46,9 @@ def features_from_table(
         unique = len(exact) == len(names)
         columns = [exact[n] if unique and n in exact else _wanted_column(table, n) for n in wanted]
     else:
-        skipped = {key, *map(table.find, options.ignore_columns), *table.named("index")}
+        # After the ids, a column that is called "index" is a measurement.
+        index = [at for at in table.named("index") if at < key or names[at].casefold() != "index"]
+        skipped = {key, *map(table.find, options.ignore_columns), *index}
         label = (label_column or "").casefold()
         columns = [
             at for at, name in enumerate(names) if at not in skipped and name.casefold() != label

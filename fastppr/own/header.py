@@ -5,37 +5,54 @@ and nothing later would notice.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.own.names import is_known, is_number, means
+from fastppr.own.names import is_known, is_number, means, name_ends
 from fastppr.own.options import Options
-from fastppr.own.table import Table
+from fastppr.own.table import PATTERN_ROWS, Table, sample
+
+Columns = Sequence[pa.ChunkedArray]
 
 
-def with_header(table: Table, role: str, options: Options, known: list[pa.ChunkedArray]) -> Table:
-    """Move the header, if there is one, out of the rows. `known` holds other files' node ids."""
+def with_header(
+    table: Table, role: str, options: Options, known: Columns, beside: Sequence[Table] = ()
+) -> Table:
+    """Move the header, if there is one, out of the rows.
+
+    `known` holds other files' node ids, and `beside` those files, if they are yet to be read.
+    """
     if table.lines is None:
         return table
-    first = [column[0].as_py() or "" for column in table.columns]
+    first = _first_row(table)
     chosen = {
         "edges": options.edge_columns,
         "labels": options.label_columns,
         "features": [options.feature_id, *options.ignore_columns],
     }[role]
+    rest = _without_repeats(table.keep(slice(1, None)), first)
+    has_header: bool | None
     if role in options.header or role in options.no_header:
         has_header = role in options.header
+    elif any(name in first and not is_number(str(name)) for name in chosen):
+        has_header = True
+    elif _is_numbered(first):
+        has_header = _has_numbered_header(table, role, known, beside)
     else:
-        named = any(name in first and not is_number(str(name)) for name in chosen)
-        has_header = named or _has_header(table, first, role, known)
+        has_header = _has_header(first, rest.columns, role, known)
+    if has_header is None:
+        raise ValueError(
+            f"{table.where(0)}: {' '.join(first)[:60]!r} could be a header or a row; "
+            f"pass --header {role} or --no-header {role}"
+        )
 
     if has_header:
-        table = replace(table.keep(slice(1, None)), header=first)
-        if any(map(is_known, first)):
-            table = _without_repeats(table, first)
+        table = replace(rest, header=first)
     if not len(table):
         raise ValueError(f"{table.origin} has a header but no rows")
     width = len(first)
@@ -44,71 +61,152 @@ def with_header(table: Table, role: str, options: Options, known: list[pa.Chunke
     return replace(table, columns=table.columns[:width], header=table.header and first[:width])
 
 
+def _first_row(table: Table) -> list[str]:
+    return [column[0].as_py() or "" for column in table.columns]
+
+
 def _without_repeats(table: Table, header: list[str]) -> Table:
-    """Files that were joined end to end repeat their header."""
+    """Files that were joined end to end repeat their header. But node1,node2 may be an edge too."""
+    if not any(map(is_known, header)):
+        return table
     pairs = zip(table.columns[:2], header, strict=False)
     repeats = np.all([pc.equal(column, name).fill_null(False) for column, name in pairs], axis=0)
-    return table.keep(~repeats) if repeats.any() else table
+    if not repeats.any():
+        return table
+    rest = table.keep(~repeats)
+    return table if all(_occurs(name, rest.columns[:2]) for name in header[:2]) else rest
 
 
-def _has_header(table: Table, first: list[str], role: str, known: list[pa.ChunkedArray]) -> bool:
-    rest = table.keep(slice(1, None))
-    body = (_without_repeats(rest, first) if is_known(first[0]) else rest).columns
-    unclear = ValueError(
-        f"{table.where(0)}: {' '.join(first)[:60]!r} could be a header or a row; "
-        f"pass --header {role} or --no-header {role}"
-    )
-
-    def occurs(value: str, columns: list[pa.ChunkedArray]) -> bool:
-        return any(pc.index(column, value).as_py() >= 0 for column in columns)
-
-    def is_id(value: str, columns: list[pa.ChunkedArray]) -> bool:
-        shapes = {_shape(other) for other in _sample(body[0])}
-        return _shape(value) in shapes - {value} or occurs(value, columns)
-
-    def all_numbers(column: pa.ChunkedArray) -> bool:
-        values = _sample(column)
-        return bool(values) and all(map(is_number, values))
-
+def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> bool | None:
+    """None if the evidence does not decide."""
     if not first[0] and all(first[1:2]):
         return True  # the unnamed index of pandas or R
-    numbered = [str(at) for at in range(len(first))]  # pandas' default names
-    if first == numbered and len(body[0]) and not any(map(is_number, _sample(body[0]))):
-        return True
+    ids = sample(body[0])
+
+    def is_id(value: str, columns: Columns) -> bool:
+        return _shape(value) in set(map(_shape, ids)) - {value} or _occurs(value, columns)
 
     # Values of the first row that recur where such values belong show it to be data.
     if role == "edges":
         if any(map(is_number, first[:2])) and not is_known(first[0]):
             return False
-        recur = [is_id(value, body[:2] + known) for value in first[:2]]
-        plausible = all(map(is_known, first[:2]))
+        recur = [is_id(value, [*body[:2], *known]) for value in first[:2]]
+        plausible = all(map(is_known, first[:2])) and not any(map(is_number, first))
     else:
-        if first == numbered and (len(first) > 2 or not occurs("0", known)):
-            raise unclear
         if is_number(first[0]):
             return False
         recur = [is_id(first[0], known)]
         if role == "labels" and first[-1] and not is_number(first[-1]):
-            recur.append(occurs(first[-1], body[-1:]))
+            recur.append(_occurs(first[-1], body[-1:]))
         plausible = means(first[0], "id")
     names = sum(map(is_known, first))
-    if (names and not any(recur)) or (plausible and names > 1 and not all(recur)):
-        return True
-    if any(recur) and not plausible:
-        return False
-    if not any(recur):
-        pairs = zip(first, body, strict=True)
-        if any(all_numbers(column) and name and not is_number(name) for name, column in pairs):
-            return True
-        if role == "edges" and any(map(is_number, first)):
+    above_numbers = any(
+        name and not is_number(name) and _all_numbers(column)
+        for name, column in zip(first, body, strict=True)
+    )
+    if any(recur):
+        if not plausible:
             return False
-        if role == "features" and len(first) > 3 and first[1:] == numbered[:-1]:
+        new = not all(recur) if names > 1 else not recur[0]
+        return True if new or above_numbers else None
+    if names or above_numbers:
+        return True
+
+    # As data, this row would be about nodes that appear nowhere else.
+    numbers = list(filter(is_number, first))
+    if numbers and (role == "edges" or not all(map(str.isdecimal, numbers))):
+        return False
+    if role == "features" and len(numbers) > 2 and _counts(first[1:], int(numbers[0])):
+        return True  # years, or the columns of an array
+    if role == "edges" and len(first) > 1:
+        letters = any(len(name) == 1 for name in ids) and len(first[0]) == 1
+        if any(name_ends(*pair) for pair in permutations(first[:3], 2)) and not letters:
             return True
-    raise unclear
+        ids += sample(body[1])
+        if _all_listed(body[:2], known):
+            return True
+    if role == "labels" and not numbers and _all_listed(body[:1], known):
+        return True  # the only isolated node would also be the only one of its class
+    return all(_is_unlike(name, ids) for name in first[: 2 if role == "edges" else 1]) or None
 
 
-def _sample(column: pa.ChunkedArray) -> list[str]:
-    return list(filter(None, column[:100].to_pylist()))
+def _is_numbered(row: list[str]) -> bool:
+    """0,1,2 is what pandas writes above columns that have no names."""
+    return len(row) > 1 and _counts(row, 0)
+
+
+def _is_from_pandas(table: Table) -> bool:
+    """Whether the first row is 0,1,... above a column where a small integer is out of place."""
+    return _is_numbered(_first_row(table)) and any(
+        _is_unlike(str(at), values) or (values and not any(map(is_number, values)))
+        for at, values in enumerate(sample(column[1:]) for column in table.columns)
+    )
+
+
+def _has_numbered_header(
+    table: Table, role: str, known: Columns, beside: Sequence[Table]
+) -> bool | None:
+    body = table.keep(slice(1, None)).columns
+    if _is_from_pandas(table):
+        return True
+    if role != "edges":
+        if _occurs("0", body[:1]):
+            return True
+        return False if len(body) == 2 and _occurs("0", known) else None
+    if any(other.lines is not None and _is_from_pandas(other) for other in beside):
+        return None
+    if len(body[0]) < PATTERN_ROWS:
+        return False
+    if not _occurs("0", [*body[:2], *known]):
+        # As an edge, it would add the only unlisted node, the only leaf, or a pair on its own.
+        degrees = pa.chunked_array(body[0].chunks + body[1].chunks).value_counts().field("counts")
+        if (
+            _all_listed(body[:2], known)
+            or pc.min(degrees).as_py() > 1
+            or not _occurs("1", body[:2])
+        ):
+            return None
+    # A real edge 0,1 comes first because the rows or the ids are in order. Then low ids follow.
+    rows = zip(*(sample(column)[:PATTERN_ROWS] for column in body[:2]), strict=False)
+    lows = [min(map(int, row)) for row in rows if all(map(str.isdecimal, row))]
+    return None if lows != sorted(lows) and min(lows[:2]) > 4 else False
+
+
+def _occurs(value: str, columns: Columns) -> bool:
+    return any(pc.index(column, value).as_py() >= 0 for column in columns)
+
+
+def _all_numbers(column: pa.ChunkedArray) -> bool:
+    values = sample(column)
+    return bool(values) and all(map(is_number, values))
+
+
+def _all_listed(columns: Columns, known: Columns) -> bool:
+    """Whether one of `known` has all the first ids of these columns, too many for chance."""
+    return len(columns[0]) >= PATTERN_ROWS and any(
+        all(pc.all(pc.is_in(column[:1000], ids)).as_py() for column in columns) for ids in known
+    )
+
+
+def _is_unlike(name: str, values: list[str]) -> bool:
+    """Whether all of many values share a form that `name` lacks, such as a digit or an @."""
+    if len(values) < PATTERN_ROWS:
+        return False
+    shapes = set(map(_shape, values))
+    if len(shapes) == 1:
+        return _shape(name) not in shapes
+    common = set.intersection(*map(_marks, values))
+    return not common <= _marks(name)
+
+
+def _marks(name: str) -> set[str]:
+    """The punctuation in a name, with 0 for any digit and A for any capital."""
+    kept = (char for char in name if char.isupper() or not char.isalpha())
+    return {"0" if char.isdigit() else "A" if char.isupper() else char for char in kept}
+
+
+def _counts(values: list[str], start: int) -> bool:
+    return values == [str(start + at) for at in range(len(values))]
 
 
 def _shape(name: str) -> str:
@@ -157,4 +255,4 @@ def _fits(ids: pa.ChunkedArray, nodes: pa.Array, complete: bool) -> bool:
 def counts_rows(table: Table, column: int) -> bool:
     """Whether a column merely numbers the rows, from 0 or from 1."""
     values = table.text(column)[:1000].to_pylist()
-    return any(values == [str(start + row) for row in range(len(values))] for start in (0, 1))
+    return _counts(values, 0) or _counts(values, 1)

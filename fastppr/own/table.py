@@ -9,6 +9,13 @@ import pyarrow.compute as pc
 
 from fastppr.own.names import NUMBER, means
 
+PATTERN_ROWS = 10  # what fewer values have in common may be chance
+
+
+def sample(column: pa.ChunkedArray) -> list[str]:
+    """The first values of a column of text that are not empty."""
+    return list(filter(None, column[:100].to_pylist()))
+
 
 def listing(items: list[str], limit: int = 8) -> str:
     return ", ".join(map(repr, items[:limit])) + (", ..." if len(items) > limit else "")

@@ -177,6 +177,18 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ),
         ("buyer,seller\n1,2\n", {"12": 1}),
         ("0,1\na,b\n", {"ab": 1}),
+        ("0,1\n1,2\n", {"01": 1, "12": 1}),
+        (
+            "".join(f"{at},{at + 1}\n" for at in range(30)),
+            {f"{at}{at + 1}": 1 for at in range(30)},
+        ),
+        ("0,1,2\na,b,3\n", {"ab": 3}),
+        ("0,1,2\n1,2,3\n1,3,1\n", {"01": 2, "12": 3, "13": 1}),
+        ("from,to,count\n1,2,3\n", {"12": 3}),
+        ("u,v,w\n1,2,3\n", {"12": 3}),
+        ("time,receiver,sender\n9,2,1\n", {"12": 1}),
+        ("head,relation,tail\nann,likes,bob\n", {"annbob": 1}),
+        ("user1,user2,5\nuser2,user1,3\n", {"user1user2": 5, "user2user1": 3}),
         ("# Nodes: 3\n# FromNodeId\tToNodeId\n1\t2\n", {"12": 1}),
         ("Id,Target,Source,Type,Weight\n0,2,1,Directed,3\n", {"12": 3}),
         ('from,to,note\n1,2,"a\nb"\n2,3,c\n', {"12": 1, "23": 1}),
@@ -185,6 +197,45 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
 def test_edge_lists(load, text, expected):
     found = edges_of(load(text, directed=True))
     assert {source + target: weight for (source, target), weight in found.items()} == expected
+
+
+def ring(ids):
+    return "".join(f"{a},{b}\n" for a, b in zip(ids, [*ids[1:], ids[0]], strict=True))
+
+
+WORDS = [first + second for first in ("ka", "lo", "mi", "nu", "pe") for second in "bdfgst"]
+ID_STYLES = {
+    "from 0": [str(at) for at in range(30)],
+    "words": WORDS,
+    "names": [f"{word.title()} Smith" for word in WORDS],
+    "addresses": [f"{word}@example.org" for word in WORDS],
+    "prefixed": [f"n{at}" for at in range(30)],
+}
+
+
+@pytest.mark.parametrize("ids", ID_STYLES.values(), ids=ID_STYLES)
+def test_any_plausible_header_gives_the_graph_of_none(load, ids):
+    files = {
+        "edges": ring(ids),
+        "labels": "".join(f"{node},{'xyz'[at % 3]}\n" for at, node in enumerate(ids[:15])),
+        "features": "".join(f"{node},{at}.5,1,2\n" for at, node in enumerate(ids)),
+    }
+    expected = content(load(**files))
+    assert len(expected[0]) == 30
+    for role, headers in {
+        "edges": ["u,v", "follower,followee", "V1,V2", "author_a,author_b", "von,nach"],
+        "labels": ["author,field", "V1,V2", "id,y"],
+        "features": ["firm,2019,2020,2021", "0,1,2,3", "id,index,size,to"],
+    }.items():
+        for header in headers:
+            assert content(load(**files | {role: f"{header}\n{files[role]}"})) == expected
+    for header in ("u,v", "buyer,seller", "col1,col2"):
+        assert edges_of(load(f"{header}\n{files['edges']}")) == expected[1]
+
+
+def test_an_edge_that_reads_like_the_header_is_kept(load):
+    text = "node1,node2\nnode3,node1\nnode1,node2\nnode2,node3\n"
+    assert len(edges_of(load(text, header="edges", directed=True))) == 3
 
 
 def test_of_two_directions_the_heavier_holds(load):
@@ -215,7 +266,14 @@ AMBIGUOUS = [
     ({"edges": "a|1,b|1\nb|1,c|1\n"}, "--separator comma", 3),
     ({"edges": "0,5,6\n1,6,7\n"}, "--edge-columns 2,3", 3),
     ({"edges": "a,b,c\n1,2,3\n"}, "--edge-columns a,c", 2),
-    ({"edges": "from,to,count\n1,2,3\n"}, "--edge-columns from,to,count", 2),
+    ({"edges": "from,to,count,score\n1,2,3,4\n"}, "--edge-columns from,to,count", 2),
+    ({"edges": "1 2 1082040961\n2 3 1082155839\n"}, "--edge-columns 1,2", 3),
+    ({"edges": "1 2 1999\n2 3 2004\n"}, "--edge-columns 1,2", 3),
+    ({"edges": "u,v\na,b\nb,c\n"}, "--header edges", 3),
+    ({"edges": "ann,bob\n" + ring(WORDS)}, "--no-header edges", 32),
+    ({"edges": "0,1\n" + ring([at * 7 % 30 for at in range(1, 31)])}, "--header edges", 30),
+    ({"edges": "0,1\n" + ring(range(1, 31))}, "--header edges", 30),
+    ({"edges": "0,1\n1,2\n", "labels": "0,1\n1,red\n2,blue\n"}, "--header edges", 2),
     ({"edges": "1,2.0\n2,3.0\n3,1.0\n"}, "--as-typed", 6),
     ({"edges": "1 2\n2 3\n", "labels": ",label\n0,a\n1,a\n2,b\n"}, "--label-columns 1,2", 4),
     ({"labels": "dish,taste\nann,red\n"}, "--header labels", 7),
