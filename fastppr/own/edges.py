@@ -32,6 +32,7 @@ def edges_from_table(table: Table, options: Options) -> Edges:
     columns = [table.find(column) for column in options.edge_columns] or _columns(table)
     if len(set(columns)) < len(columns):
         raise ValueError("--edge-columns names one column twice")
+    table.check_last_value(columns)
     with ThreadPoolExecutor(2) as pool:  # hashing the ids is the largest part of loading
         halves = pool.map(
             lambda at: table.ids(at).combine_chunks().dictionary_encode(), columns[:2]

@@ -62,6 +62,7 @@ def features_from_table(
     if count > 1:
         raise ValueError(f"{table.origin} has {count} columns named {name!r}")
 
+    table.check_last_value([key, *columns])
     ids = table.ids(key).combine_chunks()
     values = table.numbers(columns, "; to leave a column out, pass --ignore-columns")
     first = np.asarray(pc.index_in(ids, ids))

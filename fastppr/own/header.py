@@ -21,11 +21,11 @@ Columns = Sequence[pa.ChunkedArray]
 
 
 def with_header(
-    table: Table, role: str, options: Options, known: Columns, beside: Sequence[Table] = ()
+    table: Table, role: str, options: Options, known: Columns = (), beside: Sequence[Table] = ()
 ) -> Table:
     """Move the header, if there is one, out of the rows.
 
-    `known` holds other files' node ids, and `beside` those files, if they are yet to be read.
+    `known` holds the node ids of files already read, and `beside` the files yet to be read.
     """
     if table.lines is None:
         return table
@@ -36,6 +36,7 @@ def with_header(
         "features": [options.feature_id, *options.ignore_columns],
     }[role]
     rest = _without_repeats(table.keep(slice(1, None)), first)
+    known = [*known, *(_likely_ids(other, rest.columns[:2]) for other in beside)]
     has_header: bool | None
     if role in options.header or role in options.no_header:
         has_header = role in options.header
@@ -63,6 +64,12 @@ def with_header(
 
 def _first_row(table: Table) -> list[str]:
     return [column[0].as_py() or "" for column in table.columns]
+
+
+def _likely_ids(table: Table, ends: Columns) -> pa.ChunkedArray:
+    """The first column, without a first value that may be a header."""
+    ids = table.text(0)
+    return ids if is_number(ids[0].as_py()) or _occurs(ids[0].as_py(), ends) else ids[1:]
 
 
 def _without_repeats(table: Table, header: list[str]) -> Table:

@@ -105,8 +105,7 @@ def _edges(sources: dict[str, Source], options: Options) -> Edges:
     if isinstance(source, Matrix):
         return edges_from_matrix(source, options)
     others = [s for s in sources.values() if s is not source and isinstance(s, Table)]
-    known = [table.text(0)[1:] for table in others]
-    return edges_from_table(with_header(source, "edges", options, known, others), options)
+    return edges_from_table(with_header(source, "edges", options, beside=others), options)
 
 
 def _labels(source: Source, edges: Edges, options: Options) -> Labels:

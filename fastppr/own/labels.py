@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from fastppr.own.header import id_column
 from fastppr.own.options import Options
 from fastppr.own.sources import Matrix, to_column
-from fastppr.own.table import Table, first_true
+from fastppr.own.table import PATTERN_ROWS, Table, first_true
 
 FLAG = "--label-columns ID,LABEL"
-# What other programs write for a missing value. The first group can also be a name.
-MAYBE_MISSING = {"na", "nan", "null", "none", "unknown", "unlabeled", "unlabelled", "-1", "-"}
-MISSING = {"?", "n/a", "#n/a", "<na>", "\\n"}
+# What other programs write for a missing value. The second group can also be a class.
+MISSING = {"?", "n/a", "#n/a", "<na>", "\\n", "nan", "null", "unknown", "unlabeled", "unlabelled"}
+MAYBE_MISSING = {"na", "none", "-1", "-"}
 
 
 @dataclass(frozen=True)
@@ -88,12 +88,9 @@ def _columns(table: Table, nodes: pa.Array) -> tuple[int, int]:
 
 def _check_last_label(table: Table, values: pa.Array) -> None:
     last, earlier = values[-1].as_py(), values[:-1].unique().to_pylist()
-    whole = [label for label in earlier if last and label.startswith(last)]
-    if whole and last not in whole:
-        raise ValueError(
-            f"{table.where(len(table) - 1)}: the file ends at {last!r}, which may be {whole[0]!r} "
-            "cut short; if the file is whole, end it with a line break"
-        )
+    whole = [label for label in earlier if label.startswith(last)]
+    if whole and last not in whole and (last or len(values) > PATTERN_ROWS):
+        raise table.cut_short(last, repr(whole[0]))
 
 
 def _without_markers(table: Table, values: pa.Array, options: Options, notes: list) -> pa.Array:
@@ -104,8 +101,7 @@ def _without_markers(table: Table, values: pa.Array, options: Options, notes: li
     classes = [label for label in values.unique().to_pylist() if label]
     for marker in (label for label in classes if label.casefold() in MAYBE_MISSING | MISSING):
         others = [label for label in classes if label != marker]
-        numbered = all(re.fullmatch(r"(0|[1-9]\d*)(\.0)?|TRUE|FALSE", label) for label in others)
-        if marker.casefold() in MISSING or (numbered and len(others) > 1):
+        if marker.casefold() in MISSING or (len(others) > 1 and _stands_out(marker, others)):
             raise ValueError(
                 f"{table.where(pc.index(values, marker).as_py())}: {marker!r} could be a class or "
                 f"mark an unlabelled node; pass --unlabelled='{marker}', or --unlabelled '' if it "
@@ -116,3 +112,12 @@ def _without_markers(table: Table, values: pa.Array, options: Options, notes: li
             f"pass --unlabelled='{marker}'"
         )
     return values
+
+
+def _stands_out(marker: str, others: list[str]) -> bool:
+    """NA does among numbers, or beside red and blue, but not beside EU and APAC."""
+    if all(re.fullmatch(r"(0|[1-9]\d*)(\.0)?|TRUE|FALSE", label) for label in others):
+        return True
+    cases = {(label.isupper(), label.islower()) for label in others if len(label) > 1}
+    alike = marker.isalpha() and (marker.isupper(), marker.islower()) in cases
+    return all(label[0].isalpha() for label in others) and not alike

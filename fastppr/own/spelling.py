@@ -24,7 +24,7 @@ def _pair(first: pa.Scalar, second: pa.Scalar) -> str:
 
 def check_classes(origin: str, classes: pa.Array) -> None:
     classes = classes.filter(pc.not_equal(classes, ""))
-    plain = _plain_text(classes)
+    plain = pc.replace_substring_regex(_plain_text(classes), r"^(\d+)\.0$", r"\1")
     first = np.asarray(pc.index_in(plain, plain))
     for at in np.flatnonzero(first != np.arange(len(classes)))[:1]:
         raise ValueError(

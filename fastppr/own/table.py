@@ -1,5 +1,6 @@
 """A table from any source, whose errors name the file and the line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -73,6 +74,32 @@ class Table:
     def unclear(self, what: str, flag: str) -> ValueError:
         columns = listing(self.names) if self.header else f"its {len(self.columns)} columns"
         return ValueError(f"{self.origin}: cannot tell {what} among {columns}; pass {flag}")
+
+    def cut_short(self, last: str, whole: str) -> ValueError:
+        return ValueError(
+            f"{self.where(len(self) - 1)}: the file ends at {last!r}, which may be {whole} "
+            "cut short; if the file is whole, end it with a line break"
+        )
+
+    def check_last_value(self, columns: Sequence[int]) -> None:
+        """Without a final line break, a last value that is shorter than all others was cut."""
+        if not self.may_be_cut or len(self.columns) - 1 not in columns or len(self) <= PATTERN_ROWS:
+            return
+        values = self.text(len(self.columns) - 1)
+        last, earlier = values[-1].as_py(), values[:-1]
+        tails = values
+        if all(re.fullmatch(r"[+-]?\d+[.,]\d+", value) for value in sample(earlier)):
+            tails = pc.replace_substring_regex(values, r"^[+-]?\d*", "")  # compare the decimals
+        lengths = pc.binary_length(tails)
+        shortest, longest = pc.min_max(lengths[:-1]).as_py().values()
+        if not last or lengths[-1].as_py() >= shortest or pc.index(self.text(0), last).as_py() >= 0:
+            return
+        if (
+            shortest == longest
+            or tails is not values
+            or pc.any(pc.starts_with(earlier, last)).as_py()
+        ):
+            raise self.cut_short(last, f"a value like {earlier[-1].as_py()!r}")
 
     def describe(self, roles: dict[str, int], used: Sequence[int] = ()) -> str:
         """How the table was read, for the user to check."""

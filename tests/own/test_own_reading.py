@@ -205,7 +205,7 @@ def ring(ids):
 
 WORDS = [first + second for first in ("ka", "lo", "mi", "nu", "pe") for second in "bdfgst"]
 ID_STYLES = {
-    "from 0": [str(at) for at in range(30)],
+    "numbers": [str(29 - at) for at in range(30)],
     "words": WORDS,
     "names": [f"{word.title()} Smith" for word in WORDS],
     "addresses": [f"{word}@example.org" for word in WORDS],
@@ -233,6 +233,11 @@ def test_any_plausible_header_gives_the_graph_of_none(load, ids):
         assert edges_of(load(f"{header}\n{files['edges']}")) == expected[1]
 
 
+def test_a_first_edge_from_the_leaf_0_is_an_edge_if_0_has_a_label(load):
+    labels = "".join(f"{at},{'xy'[at % 2]}\n" for at in range(30))
+    assert ("0", "1") in edges_of(load("0,1\n" + ring(range(1, 30)), labels))
+
+
 def test_an_edge_that_reads_like_the_header_is_kept(load):
     text = "node1,node2\nnode3,node1\nnode1,node2\nnode2,node3\n"
     assert len(edges_of(load(text, header="edges", directed=True))) == 3
@@ -246,6 +251,29 @@ def test_a_bare_na_is_missing_in_a_file_of_r_and_a_class_elsewhere(load):
     from_r = '"","node","label"\n"1","NA","NA"\n"2","ann",NA\n"3","bob","EU"\n'
     assert labels_of(load(labels=from_r)) == {"NA": "NA", "bob": "EU"}
     assert labels_of(load(labels="node,label\nann,NA\n7,\nbob,EU\n")) == {"ann": "NA", "bob": "EU"}
+
+
+@pytest.mark.parametrize("classes", [("NA", "EU", "APAC"), ("none", "mild", "bad"), "-+0"])
+def test_a_marker_that_is_written_like_the_other_classes_is_one(load, classes):
+    text = "node,label\nann,{}\nbob,{}\n7,{}\n".format(*classes)
+    assert set(load(labels=text).class_names) == set(classes)
+
+
+@pytest.mark.parametrize(
+    ("role", "text", "lost"),
+    [
+        ("edges", ring([f"{at:04}" for at in range(30)]), 1),
+        ("edges", ring([f"user_{at}" for at in range(30)]), 2),
+        ("edges", "".join(f"{at},{at + 2},{at * 1.37:.3f}\n" for at in range(30)), 2),
+        ("features", "".join(f"{at},{at / 31 + 0.01}\n" for at in range(2, 30)), 15),
+        ("labels", "".join(f"{at},{at % 2}\n" for at in range(2, 30)), 1),
+    ],
+)
+def test_a_last_line_that_was_cut_is_refused_and_a_whole_one_is_not(load, role, text, lost):
+    files = {"edges": ring(range(2, 30))}
+    assert edges_of(load(**files | {role: text[:-1]})) == edges_of(load(**files | {role: text}))
+    with pytest.raises(ValueError, match=rf"{role}.csv, line \d+: .* cut short"):
+        load(**files | {role: text[: -1 - lost]})
 
 
 def test_labels_among_the_features_do_not_become_one(load, tmp_path):
@@ -280,6 +308,11 @@ AMBIGUOUS = [
     ({"labels": "Id,Label,class\nann,Ann,red\n"}, "--label-columns Id,class", 7),
     ({"labels": "id,label\nann,0\nbob,1\n7,-1\n"}, "--unlabelled -1", 7),
     ({"labels": "id,label\nann,0\nbob,1\n7,NA\n"}, "--unlabelled NA", 7),
+    *(
+        ({"labels": f"id,label\nann,red\nbob,blue\n7,{marker}\n"}, f"--unlabelled {marker}", 7)
+        for marker in ("NA", "NaN", "null", "None", "unknown", "-1")
+    ),
+    ({"labels": "id,label\nann,1\nbob,1.0\n"}, "--as-typed", 7),
     ({"labels": "id,label\nann,red\nbob,?\n"}, "--unlabelled ''", 7),
     ({"labels": "id,label\nann,red\nbob,Red\n"}, "--as-typed", 7),
     ({"labels": "id,label\nann,red\nBob,blue\n"}, "--as-typed", 8),
