@@ -15,7 +15,8 @@ from fastppr.own.edges import Edges, adjacency, edges_from_matrix, edges_from_ta
 from fastppr.own.features import Features, features_from_matrix, features_from_table
 from fastppr.own.header import with_header
 from fastppr.own.labels import Labels, labels_from_matrix, labels_from_table
-from fastppr.own.names import is_number, means
+from fastppr.own.leaks import check_no_copy
+from fastppr.own.names import means
 from fastppr.own.options import ROLES, Options
 from fastppr.own.sources import Matrix, Source, is_path, is_same, open_bundle, open_source
 from fastppr.own.table import Table, listing
@@ -79,8 +80,8 @@ def join(given: dict[str, Any], options: Options, wanted: Sequence[str] | None =
     matrix = adjacency(edges, position, len(ids), options.directed)
     classes, class_names = _classes(labels, ids) if labels else (None, None)
     values = _feature_rows(features, ids) if features else None
-    if labels and features:
-        _check_leak(labels, features)
+    if labels and features and classes is not None and class_names is not None:
+        check_no_copy(features, values, classes, class_names, labels.column)
     notes.append(_graph_summary(matrix, edges.weights is not None, options.directed))
     if classes is not None and class_names is not None:
         notes.append(_class_summary(classes, class_names))
@@ -194,20 +195,6 @@ def _feature_rows(features: Features, ids: pa.Array) -> Any:
             f"{listing(missing[:6].to_pylist(), 5)}"
         )
     return features.values[np.asarray(rows)]
-
-
-def _check_leak(labels: Labels, features: Features) -> None:
-    """A copy of the labels among the features would make the accuracy a lie."""
-    if labels.column not in (features.names or ()) or is_number(labels.column or ""):
-        return
-    column = features.values[:, (features.names or []).index(labels.column or "")]
-    copies = column[np.asarray(pc.index_in(labels.ids, features.ids))]
-    pairs = {pair for pair in zip(labels.values.to_pylist(), copies, strict=True) if pair[0]}
-    if len(pairs) == len(dict(pairs)):
-        raise ValueError(
-            f"{features.origin}: column {labels.column!r} repeats the labels; "
-            f"pass --ignore-columns {labels.column}"
-        )
 
 
 def _graph_summary(matrix: Any, weighted: bool, directed: bool) -> str:

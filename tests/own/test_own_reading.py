@@ -284,6 +284,23 @@ def test_labels_among_the_features_do_not_become_one(load, tmp_path):
     assert load("1 2\n", path, path, label_columns=[1, 3]).features.tolist() == [[0.5], [1.5]]
 
 
+def test_a_copy_of_the_labels_under_another_name_is_refused(load):
+    edges, y = ring(range(30)), np.arange(30) % 3
+    frame = pd.DataFrame({"x": np.arange(30.0) ** 2, "constant": 1})
+    topics = pd.DataFrame({"id": range(30), "topic": np.array(["p", "q", "r"])[y]})
+    for labels, features, named in (
+        (pd.Series(y), frame.assign(y=y), "column 'y'"),
+        (topics, frame.assign(topic_code=y), "column 'topic_code'"),
+        (topics, frame.assign(Class=y + 1), "column 'Class'"),
+        (y, frame.assign(y=y).to_numpy(), "feature 3"),
+        (y, sp.csr_array(frame.assign(y=y).to_numpy()), "feature 3"),
+    ):
+        with pytest.raises(ValueError, match=f"{named} repeats the labels"):
+            load(edges, labels, features)
+    informative = frame.assign(wheels=2 * y + 2, nearly=np.r_[y[:-1], 0])
+    assert load(edges, y, informative).num_features == 4
+
+
 # The files, the advice that the message must give, and what holds once it is followed.
 AMBIGUOUS = [
     ({"edges": "cat,dog\nann,bob\n"}, "--header edges", 2),
