@@ -13,6 +13,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
+    if os.fspath(path).endswith(("/", os.sep)):
+        raise IsADirectoryError(f"cannot write {path}: expected the name of a file, not a folder")
     if Path(path).exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it exists and is not a regular file")
     for place in (target.parent, target):

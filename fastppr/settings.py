@@ -1,7 +1,8 @@
 """Hyperparameters, and each model's defaults. Free of torch, so the command line starts fast."""
 
 import math
-from dataclasses import dataclass, replace
+import numbers
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 # How each model departs from the defaults of `Settings`, which are APPNP's.
@@ -84,6 +85,11 @@ class Settings:
             if not holds:
                 raise ValueError(f"{name} must be {expected}, got {getattr(self, name)!r}")
 
+        for field in fields(self):  # NumPy's scalars, as a grid search gives, cannot go into JSON
+            value = getattr(self, field.name)
+            if isinstance(value, numbers.Real):
+                plain = int(value) if isinstance(value, numbers.Integral) else float(value)
+                object.__setattr__(self, field.name, plain)
         for name, choices in CHOICES.items():
             require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
         for name, least in _LEAST.items():

@@ -38,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     # torch reports a lack of memory, on any device, as a RuntimeError.
     except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
-        print(f"fastppr: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        cause = str(error).partition("\nException raised from")[0]  # torch may add its C++ stack
+        print(f"fastppr: error: {cause or 'out of memory'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("fastppr: interrupted", file=sys.stderr)

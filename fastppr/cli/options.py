@@ -43,7 +43,7 @@ def add_hyperparameters(parser: argparse.ArgumentParser, model: bool = True) -> 
     for name, meaning in _HYPERPARAMETERS.items():
         default = getattr(Settings, name)
         group.add_argument(
-            _flag(name),
+            flag(name),
             *_ALIASES.get(name, []),
             type=type(default),
             choices=CHOICES.get(name),
@@ -63,9 +63,12 @@ def settings(args: argparse.Namespace, dataset: str | None = None, **defaults: A
     model, flags = args.model or "appnp", overrides(args)
     for name in flags:
         if model not in READ_BY.get(name, [model]):
-            raise ValueError(f"{_flag(name)} is for {', '.join(READ_BY[name])}, not for {model}")
-    return settings_for(model, dataset, **(defaults | flags))
+            raise ValueError(f"{flag(name)} is for {', '.join(READ_BY[name])}, not for {model}")
+    chosen = settings_for(model, dataset, **(defaults | flags))
+    if chosen.stopping == "none" and "patience" in flags:
+        raise ValueError("--patience has no effect without early stopping")
+    return chosen
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"

@@ -53,11 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser, without: Iterable[str] = ()) 
                 str: {"metavar": metavar},
             }
             if name not in without:
-                group.add_argument(_flag(name), help=meaning, **kinds[kind])
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+                group.add_argument(options.flag(name), help=meaning, **kinds[kind])
 
 
 def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -68,7 +64,7 @@ def requested(args: argparse.Namespace) -> bool:
     """Whether `fastppr train` was given the user's own files."""
     given = _given(args, [*FILES, *READING])
     if given and args.edges is None:
-        raise ValueError(f"{_flag(next(iter(given)))} needs --edges")
+        raise ValueError(f"{options.flag(next(iter(given)))} needs --edges")
     return bool(given)
 
 
@@ -99,7 +95,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"pass either the dataset {args.dataset} or --edges, not both")
     protocol = _given(args, ["labels_per_class", "label_rate", "pseudo_labels"])
     for name in [*protocol, *["runs"] * (args.runs != 1)]:
-        raise ValueError(f"{_flag(name)} is for named datasets, not for --edges")
+        raise ValueError(f"{options.flag(name)} is for named datasets, not for --edges")
     from tqdm import tqdm
 
     from fastppr import own
@@ -125,6 +121,7 @@ def run(args: argparse.Namespace) -> None:
         "classes": result.model.classes,
         "directed": graph.directed,
         "seed": args.seed,
+        "accuracy": result.held_out and result.held_out.accuracy,
         "held_out": result.held_out and asdict(result.held_out),
         "notes": result.predictions.notes,
     }

@@ -72,7 +72,9 @@ def fit(
     if graph.features is None:
         known = labels >= 0
         given = dict(zip(ids[known], labels[known].tolist(), strict=True))
-        model = replace(model, K=hyperparameters.get("K", PROPAGATION_STEPS), labels=given)
+        model = replace(
+            model, K=settings.K if "K" in hyperparameters else PROPAGATION_STEPS, labels=given
+        )
         visible = labels.copy()
         visible[split.test] = -1
         tested = _guess(methods.propagated_scores(model, graph, visible, device), visible)[0]

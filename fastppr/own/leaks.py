@@ -34,7 +34,7 @@ def check_no_copy(
         codes, at = by_class[:, [place]].toarray().ravel(), suspects[place]
         name = features.names[at] if features.names else str(at + 1)
         named = means(name, "label") or (label and label in name.casefold())
-        telling = named or (codes == np.float32(numbers)).all()
+        telling = named or (codes == np.array(numbers, np.float32)).all()
         if len(set(codes)) == len(names) and (name.casefold() == label or (repeated and telling)):
             advice = f"pass --ignore-columns {name}" if features.names else "leave it out"
             what = f"column {name!r}" if features.names else f"feature {name}"

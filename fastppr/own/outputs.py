@@ -1,6 +1,7 @@
 """Predictions, and the rule that no output replaces an input."""
 
 import csv
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fastppr.files import atomic_path
 from fastppr.own.names import is_number
@@ -38,11 +40,14 @@ class Predictions:
         return pandas.DataFrame({name: getattr(self, name) for name in COLUMNS})
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write UTF-8 CSV, atomically."""
+        """Write UTF-8 CSV, atomically; compressed if the name ends in .gz."""
         check_output(path, self.inputs)
         confidence = (f"{value:.4f}" for value in self.confidence.tolist())
         rows = zip(map(_as_text, self.node), map(_as_text, self.label), confidence, strict=True)
-        with atomic_path(path) as target, target.open("w", encoding="utf-8", newline="") as file:
+        with (
+            atomic_path(path) as target,
+            io.TextIOWrapper(pa.output_stream(target), encoding="utf-8", newline="") as file,
+        ):
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(COLUMNS)
             writer.writerows(rows)

@@ -63,7 +63,7 @@ def is_same(first: Any, second: Any) -> bool:
 
 def open_bundle(source: Any) -> dict[str, Source]:
     """The parts, by role, of a PyG `Data` or a dataset's npz file. Anything else has none."""
-    if hasattr(source, "edge_index") and hasattr(source, "num_nodes"):
+    if hasattr(source, "edge_stores") and hasattr(source, "num_nodes"):
         return _from_pyg(source)
     if not is_path(source) or Path(source).suffix.lower() != ".npz" or _is_scipy_npz(source):
         return {}
@@ -88,11 +88,15 @@ def _is_scipy_npz(path: Any) -> bool:
 
 
 def _from_pyg(data: Any) -> dict[str, Source]:
-    if data.edge_index is None:
-        raise ValueError("the Data has no edge_index")
+    if getattr(data, "edge_index", None) is None:
+        raise ValueError(f"the {type(data).__name__} has no edge_index")
     ends, weight = _from_tensor(data.edge_index), getattr(data, "edge_weight", None)
     weights = np.ones(ends.shape[1], bool) if weight is None else _from_tensor(weight)
     size = data.num_nodes
+    if ends.size and not 0 <= ends.min() <= ends.max() < size:
+        raise ValueError(
+            f"edge_index must hold ids from 0 to {size - 1}, got {ends.min()} to {ends.max()}"
+        )
     parts: dict[str, Source] = {
         "edges": Matrix("edge_index", sp.coo_array((weights, tuple(ends)), (size, size)))
     }
@@ -105,10 +109,14 @@ def _from_pyg(data: Any) -> dict[str, Source]:
 def open_source(source: Any, role: str, options: Options) -> Source:
     if is_path(source):
         return _open_file(Path(source), options)
+    if hasattr(source, "adj") and hasattr(source, "edges") and not hasattr(source, "iloc"):
+        raise TypeError("pass a networkx graph as networkx.to_pandas_edgelist(graph)")
     if isinstance(source, dict) and role == "labels":
         source = list(source.items())
     if isinstance(source, list | tuple) and role != "features":
-        if source and all(isinstance(row, list | tuple) for row in source):
+        if not source:
+            raise ValueError(f"{role} has no rows")
+        if all(isinstance(row, list | tuple) for row in source):
             return _from_rows(source, role)
         source = np.array(source, dtype=object)
     if hasattr(source, "to_frame") and hasattr(source, "index"):  # a pandas Series

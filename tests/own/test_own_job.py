@@ -1,6 +1,7 @@
 """Training, predicting and saving, from Python and from the command line."""
 
 import csv
+import gzip
 import json
 import pickle
 from dataclasses import replace
@@ -73,6 +74,25 @@ def test_json_report(cli):
     report = json.loads(cli("train --edges e.csv --labels l.csv --directed --json")[1])
     assert (report["format_version"], report["model"]) == (1, "label propagation")
     assert (report["directed"], report["held_out"]["count"]) == (True, 15)
+    assert report["accuracy"] == report["held_out"]["accuracy"]
+
+
+def test_predictions_named_gz_are_compressed(cli):
+    for name in ("a.csv", "a.csv.gz"):
+        cli(f"train --edges e.csv --labels l.csv --predictions {name}")
+    assert gzip.decompress(Path("a.csv.gz").read_bytes()) == Path("a.csv").read_bytes()
+
+
+def test_numpy_scalars_serve_as_settings_and_can_be_saved(tmp_path):
+    own.train(EDGES, LABELS, K=np.int64(3), alpha=np.float32(0.25)).model.save(tmp_path / "model")
+    model = own.Model.load(tmp_path / "model")
+    assert (model.K, model.alpha) == (3, 0.25)
+
+
+def test_an_error_of_torch_is_one_line(cli):
+    code, _, err = cli(f"train --edges e.csv --labels l.csv --features f.csv --hidden {10**20}")
+    assert code == 2
+    assert err.splitlines()[-1].startswith("fastppr: error:")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +111,8 @@ def test_json_report(cli):
         ("train --edges e.csv --labels l.csv --save link", "replace the input e.csv"),
         ("train --edges e.csv --labels l.csv --save a --predictions ./a", "the same file"),
         ("train --edges e.csv --labels l.csv --predictions a --save no/model", "does not exist"),
+        ("train --edges e.csv --labels l.csv --save new/", "not a folder"),
+        ("train demo --label-rate 0.1 --patience 5", "--patience has no effect"),
         ("predict model --edges e.csv --predictions model", "replace the input model"),
         ("predict model --edges e.csv --features f.csv --predictions a", "without features"),
         ("predict e.csv --edges e.csv --predictions a", "not a saved model"),

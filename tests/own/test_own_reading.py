@@ -435,6 +435,20 @@ def test_arrays_tensors_and_pyg_data_agree(load):
         (geometric.Data(tx, index, y=ty),),
     ):
         assert content(load(*sources, directed=True)) == expected
+    for data, message in (
+        (geometric.Data(edge_index=index, num_nodes=5), "ids from 0 to 4, got 0 to 10"),
+        (geometric.HeteroData(), "HeteroData has no edge_index"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            load(data)
+
+
+def test_a_networkx_graph_is_refused_with_a_call_that_works(load):
+    networkx = pytest.importorskip("networkx")
+    grid = networkx.grid_2d_graph(3, 3)  # as an array, its nodes would pass for edges
+    with pytest.raises(TypeError, match="to_pandas_edgelist"):
+        load(grid)
+    assert load(networkx.to_pandas_edgelist(grid)).adjacency.nnz == 24
 
 
 @pytest.mark.parametrize("name", ["e.csv.gz", "e.mtx", "e.npy", "e.npz", "e.parquet"])
