@@ -60,7 +60,11 @@ def _columns(table: Table) -> list[int]:
     if len(table.columns) == 3 and table.header in (None, ["0", "1", "2"]):
         return [0, 1, 2] if _third_is_weight(table) else [0, 1]
     ends = _ends(table)
-    weight = table.named("weight") or [at for at in table.named("strength") if at not in ends]
+    weight = table.named("weight") or [
+        at
+        for at in table.named("strength")
+        if at not in ends and any(map(is_number, sample(table.text(at))))
+    ]
     if len(weight) > 1:
         raise table.unclear("the weight", FLAG)
     return ends + weight

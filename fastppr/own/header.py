@@ -46,6 +46,8 @@ def with_header(
         has_header = _has_numbered_header(table, role, known, beside)
     else:
         has_header = _has_header(first, rest.columns, role, known)
+        if has_header is None and _all_start_with_nodes(table, beside):
+            has_header = False  # user1,user2 names nodes, and no other file has a header
     if has_header is None:
         raise ValueError(
             f"{table.where(0)}: {' '.join(first)[:60]!r} could be a header or a row; "
@@ -69,7 +71,14 @@ def _first_row(table: Table) -> list[str]:
 def _likely_ids(table: Table, ends: Columns) -> pa.ChunkedArray:
     """The first column, without a first value that may be a header."""
     ids = table.text(0)
-    return ids if is_number(ids[0].as_py()) or _occurs(ids[0].as_py(), ends) else ids[1:]
+    first = ids[0].as_py()
+    return ids if is_number(first) or (not is_known(first) and _occurs(first, ends)) else ids[1:]
+
+
+def _all_start_with_nodes(edges: Table, beside: Sequence[Table]) -> bool:
+    texts = [other for other in beside if other.lines is not None]
+    ends = [column[1:] for column in edges.columns[:2]]
+    return bool(texts) and all(_occurs(_first_row(table)[0], ends) for table in (edges, *texts))
 
 
 def _without_repeats(table: Table, header: list[str]) -> Table:
@@ -105,7 +114,8 @@ def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> b
         recur = [is_id(first[0], known)]
         if role == "labels" and first[-1] and not is_number(first[-1]):
             recur.append(_occurs(first[-1], body[-1:]))
-        plausible = means(first[0], "id")
+        twins = len(first) > 1 and len(first[0]) > 1 and name_ends(*first[:2])  # R's V1,V2
+        plausible = twins or means(first[0], "id")
     names = sum(map(is_known, first))
     above_numbers = any(
         name and not is_number(name) and _all_numbers(column)
@@ -116,7 +126,7 @@ def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> b
             return False
         new = not all(recur) if names > 1 else not recur[0]
         return True if new or above_numbers else None
-    if names or above_numbers:
+    if names or above_numbers or means(first[0], "subject"):
         return True
 
     # As data, this row would be about nodes that appear nowhere else.
@@ -132,8 +142,11 @@ def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> b
         ids += sample(body[1])
         if _all_listed(body[:2], known):
             return True
-    if role == "labels" and not numbers and _all_listed(body[:1], known):
-        return True  # the only isolated node would also be the only one of its class
+    if role == "labels" and not numbers:
+        if means(first[-1], "answer"):
+            return True
+        if _all_listed(body[:1], known):
+            return True  # the only isolated node would also be the only one of its class
     return all(_is_unlike(name, ids) for name in first[: 2 if role == "edges" else 1]) or None
 
 
@@ -157,9 +170,8 @@ def _has_numbered_header(
     if _is_from_pandas(table):
         return True
     if role != "edges":
-        if _occurs("0", body[:1]):
-            return True
-        return False if len(body) == 2 and _occurs("0", known) else None
+        fits = len(body) == 2 and _occurs("0", known) and not _occurs("0", body[:1])
+        return False if fits else None
     if any(other.lines is not None and _is_from_pandas(other) for other in beside):
         return None
     if len(body[0]) < PATTERN_ROWS:
@@ -167,11 +179,8 @@ def _has_numbered_header(
     if not _occurs("0", [*body[:2], *known]):
         # As an edge, it would add the only unlisted node, the only leaf, or a pair on its own.
         degrees = pa.chunked_array(body[0].chunks + body[1].chunks).value_counts().field("counts")
-        if (
-            _all_listed(body[:2], known)
-            or pc.min(degrees).as_py() > 1
-            or not _occurs("1", body[:2])
-        ):
+        no_leaves = pc.min(degrees).as_py() > 1
+        if _all_listed(body[:2], known) or no_leaves or not _occurs("1", body[:2]):
             return None
     # A real edge 0,1 comes first because the rows or the ids are in order. Then low ids follow.
     rows = zip(*(sample(column)[:PATTERN_ROWS] for column in body[:2]), strict=False)

@@ -79,7 +79,7 @@ def _columns(table: Table, nodes: pa.Array) -> tuple[int, int]:
     named = table.named("label")
     if len(named) == 1:
         column = named[0]
-    elif not named and others and width - len(table.named("index")) <= 2:
+    elif not named and (len(others) == 1 or (others and width - len(table.named("index")) <= 2)):
         column = others[-1]
     else:
         raise table.unclear("the column of labels", FLAG)

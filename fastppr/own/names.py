@@ -16,6 +16,9 @@ _PATTERNS = {
 # Words that could as well be ids or features. They count only where other evidence allows.
 _LOOSE = {
     "strength": "w|value|count|score|strength|similarity",
+    "subject": "(author|student|customer|client|member|employee|player|product|doc(ument)?|"
+    "article|movie|site|url|city|company|entity|sample|who|key)(id|name)?",
+    "answer": "topic|type|kind|team|club|party|field|subject|genre|department|cluster|status",
     "detail": "time(stamp)?|ts|date(time)?|year|type|kind|relation|rating|amount|distance|length",
 }
 _PAIRS = (

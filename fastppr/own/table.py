@@ -87,18 +87,15 @@ class Table:
             return
         values = self.text(len(self.columns) - 1)
         last, earlier = values[-1].as_py(), values[:-1]
-        tails = values
-        if all(re.fullmatch(r"[+-]?\d+[.,]\d+", value) for value in sample(earlier)):
-            tails = pc.replace_substring_regex(values, r"^[+-]?\d*", "")  # compare the decimals
-        lengths = pc.binary_length(tails)
-        shortest, longest = pc.min_max(lengths[:-1]).as_py().values()
-        if not last or lengths[-1].as_py() >= shortest or pc.index(self.text(0), last).as_py() >= 0:
+        decimals = all(re.fullmatch(r"[+-]?\d+[.,]\d+", value) for value in sample(earlier))
+        tails = pc.replace_substring_regex(values, r"^[+-]?\d*", "") if decimals else values
+        lengths = np.asarray(pc.binary_length(tails))
+        missing = lengths[:-1].min() - lengths[-1]
+        if not last or missing <= 0 or pc.index(self.text(0), last).as_py() >= 0:
             return
-        if (
-            shortest == longest
-            or tails is not values
-            or pc.any(pc.starts_with(earlier, last)).as_py()
-        ):
+        # Where lengths vary, one decimal less may be a final zero, and a short id just short.
+        begun = missing > 1 if decimals else pc.any(pc.starts_with(earlier, last)).as_py()
+        if begun or not np.ptp(lengths[:-1]):
             raise self.cut_short(last, f"a value like {earlier[-1].as_py()!r}")
 
     def describe(self, roles: dict[str, int], used: Sequence[int] = ()) -> str:

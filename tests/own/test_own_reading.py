@@ -185,6 +185,7 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ("0,1,2\na,b,3\n", {"ab": 3}),
         ("0,1,2\n1,2,3\n1,3,1\n", {"01": 2, "12": 3, "13": 1}),
         ("from,to,count\n1,2,3\n", {"12": 3}),
+        ("from,to,value\n1,2,knows\n", {"12": 1}),
         ("u,v,w\n1,2,3\n", {"12": 3}),
         ("time,receiver,sender\n9,2,1\n", {"12": 1}),
         ("head,relation,tail\nann,likes,bob\n", {"annbob": 1}),
@@ -238,6 +239,18 @@ def test_a_first_edge_from_the_leaf_0_is_an_edge_if_0_has_a_label(load):
     assert ("0", "1") in edges_of(load("0,1\n" + ring(range(1, 30)), labels))
 
 
+@pytest.mark.parametrize(
+    "text", ["student,major\nann,art\n", "dish,topic\nann,art\n", "id,name,major\nann,Ann,art\n"]
+)
+def test_a_short_file_of_labels_is_understood_by_its_header(load, text):
+    assert labels_of(load(labels=text)) == {"ann": "art"}
+
+
+def test_user1_user2_is_an_edge_if_the_labels_have_no_header_either(load):
+    graph = load("user1,user2\nuser2,user3\nuser1,user3\n", "user1,x\nuser3,y\n")
+    assert len(edges_of(graph)) == 6
+
+
 def test_an_edge_that_reads_like_the_header_is_kept(load):
     text = "node1,node2\nnode3,node1\nnode1,node2\nnode2,node3\n"
     assert len(edges_of(load(text, header="edges", directed=True))) == 3
@@ -266,6 +279,7 @@ def test_a_marker_that_is_written_like_the_other_classes_is_one(load, classes):
         ("edges", ring([f"user_{at}" for at in range(30)]), 2),
         ("edges", "".join(f"{at},{at + 2},{at * 1.37:.3f}\n" for at in range(30)), 2),
         ("features", "".join(f"{at},{at / 31 + 0.01}\n" for at in range(2, 30)), 15),
+        ("features", "".join(f"{at},{at / 31:.4f}\n" for at in range(2, 30)), 1),
         ("labels", "".join(f"{at},{at % 2}\n" for at in range(2, 30)), 1),
     ],
 )
@@ -321,6 +335,8 @@ AMBIGUOUS = [
     ({"edges": "0,1\n1,2\n", "labels": "0,1\n1,red\n2,blue\n"}, "--header edges", 2),
     ({"edges": "1,2.0\n2,3.0\n3,1.0\n"}, "--as-typed", 6),
     ({"edges": "1 2\n2 3\n", "labels": ",label\n0,a\n1,a\n2,b\n"}, "--label-columns 1,2", 4),
+    ({"edges": "0 1\n", "labels": "0,1\n1,0\n0,0\n"}, "--header labels", 2),
+    ({"edges": "V1 V3\nV3 V1\n", "labels": "V1,V2\nV3,red\n"}, "--header labels", 2),
     ({"labels": "dish,taste\nann,red\n"}, "--header labels", 7),
     ({"labels": "Id,Label,class\nann,Ann,red\n"}, "--label-columns Id,class", 7),
     ({"labels": "id,label\nann,0\nbob,1\n7,-1\n"}, "--unlabelled -1", 7),
