@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from fastppr.own.header import counts_rows
+from fastppr.own.ids import counts_rows
 from fastppr.own.names import is_number, name_ends
 from fastppr.own.options import Options
 from fastppr.own.sources import Matrix, to_column

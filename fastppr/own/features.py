@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from fastppr.own.header import counts_rows, id_column
+from fastppr.own.ids import counts_rows, id_column
 from fastppr.own.options import Options
 from fastppr.own.sources import Matrix
 from fastppr.own.table import Table, listing

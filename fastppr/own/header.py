@@ -1,7 +1,6 @@
-"""Is the first row of a text file a header? Which column holds the node ids?
+"""Is the first row of a text file a header?
 
-Both are decided by evidence. A wrong guess would add or lose a node, or join on the wrong column,
-and nothing later would notice.
+Evidence decides. A wrong guess would add or lose a node, and nothing later would notice.
 """
 
 import re
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastppr.own.ids import counts_from
 from fastppr.own.names import is_known, is_number, means, name_ends
 from fastppr.own.options import Options
 from fastppr.own.table import PATTERN_ROWS, Table, sample
@@ -133,7 +133,7 @@ def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> b
     numbers = list(filter(is_number, first))
     if numbers and (role == "edges" or not all(map(str.isdecimal, numbers))):
         return False
-    if role == "features" and len(numbers) > 2 and _counts(first[1:], int(numbers[0])):
+    if role == "features" and len(numbers) > 2 and counts_from(first[1:], int(numbers[0])):
         return True  # years, or the columns of an array
     if role == "edges" and len(first) > 1:
         letters = any(len(name) == 1 for name in ids) and len(first[0]) == 1
@@ -152,7 +152,7 @@ def _has_header(first: list[str], body: Columns, role: str, known: Columns) -> b
 
 def _is_numbered(row: list[str]) -> bool:
     """0,1,2 is what pandas writes above columns that have no names."""
-    return len(row) > 1 and _counts(row, 0)
+    return len(row) > 1 and counts_from(row, 0)
 
 
 def _is_from_pandas(table: Table) -> bool:
@@ -221,54 +221,6 @@ def _marks(name: str) -> set[str]:
     return {"0" if char.isdigit() else "A" if char.isupper() else char for char in kept}
 
 
-def _counts(values: list[str], start: int) -> bool:
-    return values == [str(start + at) for at in range(len(values))]
-
-
 def _shape(name: str) -> str:
     """The same for user1 and user27."""
     return re.sub(r"\d+", "\0", name)
-
-
-def id_column(table: Table, nodes: pa.Array, flag: str, taken: int | None = None) -> int:
-    """The column named as ids, or else the first; beside an index, the one that fits `nodes`.
-
-    `taken` is the column of labels. A table without one holds features, and must list every node.
-    """
-    free = [at for at in range(len(table.columns)) if at != taken]
-    index = [at for at in table.named("index") if at != taken]
-    others = [at for at in free if at not in index]
-    named = [at for at in table.named("id") if at != taken]
-    if not index and others and others[0] not in named and table.named("id"):
-        named.insert(0, others[0])
-    candidates = named or index + others[:1]
-    if index and named and all(table.names[at].casefold() == "name" for at in named):
-        candidates = index + named
-    if len(candidates) > 1:
-        candidates = [at for at in candidates if _fits(table.text(at), nodes, taken is None)]
-    if not candidates or any(table.text(at) != table.text(candidates[0]) for at in candidates[1:]):
-        raise table.unclear("the column of node ids", flag)
-    key = candidates[-1]
-    if taken is not None and key in index and counts_rows(table, key):
-        ids = table.text(key)
-        if _shared(ids, nodes) < min(len(ids), len(nodes)):
-            raise ValueError(
-                f"{table.origin} has no ids but its row numbers, from {ids[0]}, and not all of "
-                f"those are nodes; add a column of ids, or pass {flag} if they are the ids"
-            )
-    return key
-
-
-def _shared(ids: pa.ChunkedArray, nodes: pa.Array) -> int:
-    return len(ids.filter(pc.is_in(ids, nodes)).unique())
-
-
-def _fits(ids: pa.ChunkedArray, nodes: pa.Array, complete: bool) -> bool:
-    shared = _shared(ids, nodes)
-    return shared == len(nodes) if complete else 2 * shared > min(len(ids), len(nodes))
-
-
-def counts_rows(table: Table, column: int) -> bool:
-    """Whether a column merely numbers the rows, from 0 or from 1."""
-    values = table.text(column)[:1000].to_pylist()
-    return _counts(values, 0) or _counts(values, 1)

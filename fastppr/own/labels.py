@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.own.header import id_column
+from fastppr.own.ids import id_column
 from fastppr.own.options import Options
 from fastppr.own.sources import Matrix, to_column
 from fastppr.own.table import PATTERN_ROWS, Table, first_true
