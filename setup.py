@@ -38,6 +38,8 @@ def find_nvcc() -> str | None:
         return None
     home = os.environ.get("CUDA_HOME")
     nvcc = shutil.which("nvcc", path=f"{home}/bin" if home else None)
+    if not nvcc and not home and shutil.which("nvidia-smi"):  # the toolkit does not edit PATH
+        nvcc = shutil.which("nvcc", path="/usr/local/cuda/bin")
     if nvcc is None and wanted == "1":
         raise SystemExit("FASTPPR_CUDA=1, but there is no nvcc in CUDA_HOME/bin or on PATH")
     return nvcc

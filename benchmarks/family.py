@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 import fastppr
-import fastppr.cache
 
 from . import measure, rivals, workloads
 from .measure import with_backward
@@ -36,13 +35,13 @@ def fresh(args: argparse.Namespace) -> None:
 
     def cycling(layer: torch.nn.Module, graphs: list[Tensor]) -> rivals.Layer:
         upcoming = itertools.cycle(graphs)
-        return lambda h: layer(h, next(upcoming))
+        # A new tensor object, whose cache entry dies with it as a mini-batch's does.
+        return lambda h: layer(h, next(upcoming).detach())
 
     table = measure.Table("nodes", "width", "ours, ms", "PyG ×")
     for nodes, width in itertools.product((300, 3000, 30_000, 100_000), (7, 64)):
         edges = workloads.communities("", nodes, 10 * nodes, 0.7).index
-        # More than the cache holds, so that none is found again.
-        graphs = [torch.randperm(nodes)[edges] for _ in range(fastppr.cache.CAPACITY + 1)]
+        graphs = [torch.randperm(nodes)[edges] for _ in range(4)]
         graphs = [graph[:, graph[0].argsort()].to(args.device) for graph in graphs]
         h = torch.randn(nodes, width, device=args.device)
         layers = (cycling(kind(10, 0.1), graphs) for kind in (fastppr.nn.APPNP, APPNP))

@@ -22,6 +22,8 @@ constexpr int kTileEntries = 512;
 // Valid indices after the end of `Matrix::indices`, so that prefetching needs no bounds check.
 constexpr int kIndexSlack = 32;
 
+FASTPPR_INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 struct Tile {
   int64_t begin;   // first entry
   int32_t row;     // first row

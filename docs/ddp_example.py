@@ -8,13 +8,15 @@ import os
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # imported later, by DDP, it would keep the process group alive
 import torch.nn.functional as F
 from torch.nn.parallel import DistributedDataParallel
 
 import fastppr
 
 
-def train(device: torch.device) -> None:
+def train(device: torch.device) -> torch.Tensor:
+    """Returns this rank's share of the test accuracy."""
     rank, ranks = dist.get_rank(), dist.get_world_size()
 
     dataset = fastppr.data.load("demo")
@@ -49,10 +51,7 @@ def train(device: torch.device) -> None:
 
     with torch.no_grad():
         logits = fastppr.distributed.appnp(predictor(x), graph, K=10, alpha=0.1)
-        correct = (logits.argmax(1) == y)[test].sum()
-    dist.all_reduce(correct)
-    if rank == 0:
-        print(f"test accuracy {correct.item() / len(split.test):.3f}")
+    return (logits.argmax(1) == y)[test].sum() / len(split.test)
 
 
 on_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
@@ -60,6 +59,9 @@ device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if on_gpus else tor
 if on_gpus:
     torch.cuda.set_device(device)
 dist.init_process_group("nccl" if on_gpus else "gloo")
-train(device)
+accuracy = train(device)
 gc.collect()  # DDP must let go of the process group, or its threads outlive the interpreter
+dist.all_reduce(accuracy)
+if dist.get_rank() == 0:
+    print(f"test accuracy {accuracy:.3f}")
 dist.destroy_process_group()

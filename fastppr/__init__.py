@@ -4,6 +4,7 @@ Names are imported on first use, so that the command line can answer without loa
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -55,3 +56,10 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_HOMES, *_MODULES})
+
+
+if (
+    "torch" in sys.modules
+):  # then it is cheap to register what torch.load and torch.export.load need
+    importlib.import_module(".nn", __name__)
+    importlib.import_module(".features", __name__)

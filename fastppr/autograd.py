@@ -23,10 +23,16 @@ LIBRARY = torch.library.Library("fastppr", "FRAGMENT")
 # The two arguments and the seed, then an Operator, its Topology and a Plan, field by field.
 _SCHEMA = (
     "(Tensor a, Tensor? b, Tensor? seed, Tensor? left, Tensor? right, Tensor edges, SymInt rows, "
-    "SymInt columns, bool square, str self_loops, bool trusted, float[] steps, bool transposed, "
+    "SymInt columns, bool square, str self_loops, bool target_first, float[] steps, bool transposed, "
     "bool adjoint, int first_step, float dropout, float[]? clamp, float[]? refine) -> Tensor"
 )
 _TENSORS = 6
+# These compare graphs and check weights on the host, which no CUDA graph would replay.
+TAGS = [
+    getattr(torch.Tag, t)
+    for t in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, t)
+]
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 Gradients = tuple[Tensor | None, Tensor | None]
 
@@ -49,7 +55,8 @@ def is_plain(x: Tensor) -> bool:
 
 def _unflatten(fields: Sequence[Any], resolve: bool = False) -> tuple[Operator, Plan]:
     left, right, *rest = fields
-    topology, plan = Topology(*rest[:6]), Plan(*rest[6:])
+    split = len(Topology._fields)
+    topology, plan = Topology(*rest[:split]), Plan(*rest[split:])
     structure = cache.resolve(topology) if resolve else topology
     return Operator(structure, None, left, right, single_use=True), plan
 
@@ -127,7 +134,7 @@ class Primitive:
             operator, plan = _unflatten(fields)
             return a.new_empty(shape(a, operator.topology, plan))
 
-        LIBRARY.define(name + _SCHEMA, tags=[torch.Tag.pt2_compliant_tag])
+        LIBRARY.define(name + _SCHEMA, tags=TAGS)
         LIBRARY.impl(name, Transformable.forward, "CompositeExplicitAutograd")
         torch.library.register_fake(f"fastppr::{name}", fake, lib=LIBRARY)
         torch.library.register_autograd(

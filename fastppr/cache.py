@@ -2,7 +2,8 @@
 
 An entry is served only if the caller's indices still equal its snapshot: writes through NumPy or
 `.data` do not raise torch's version counter. `trusted` callers let the counter stand in for that.
-An entry lives as long as the caller's object, and only the most recent few are kept.
+An entry lives as long as one of the objects that it has served. Only the most recent are kept, and
+those that a captured CUDA graph points into.
 """
 
 import weakref
@@ -16,7 +17,7 @@ from .operators import Operator
 from .sources import Source
 from .structure import Structure, Topology, check_limits
 
-CAPACITY = 16
+CAPACITY = 64
 
 
 def _same(kept: Tensor, given: Tensor) -> bool:
@@ -38,7 +39,7 @@ class Snapshot:
         self._remember(given)
 
     def matches(self, given: Tensor, trusted: bool) -> bool:
-        if trusted and self._seen() is given and self._version == _version(given):
+        if trusted and self._seen() is _base(given) and self._version == _version(given):
             return True
         if not _same(self.copy, given):
             return False
@@ -47,12 +48,19 @@ class Snapshot:
         return True
 
     def _remember(self, given: Tensor) -> None:
-        self._seen, self._version = weakref.ref(given), _version(given)
+        self._seen, self._version = weakref.ref(_base(given)), _version(given)
+
+
+def _base(x: Tensor) -> Tensor:
+    """What a view was taken of. They share a version counter, unless the base is sparse."""
+    return x._base if x._base is not None and x._base.layout is torch.strided else x
 
 
 def _version(x: Tensor) -> object:
-    """Inference tensors count no versions, so theirs never equals an earlier one."""
-    return object() if x.is_inference() else (x._version, x.data_ptr(), x.shape)
+    """Inference tensors count no versions and fused optimisers skip them: never equal for those."""
+    if x.is_inference() or isinstance(_base(x), torch.nn.Parameter):
+        return object()
+    return x._version, x.data_ptr(), x.shape, x.stride()
 
 
 class Entry:
@@ -67,7 +75,7 @@ class Entry:
             self.snapshots = [Snapshot(part) for part in source.indices]
         # For each normalisation, the weights last seen and the operator made from them.
         self.operators: dict[str, tuple[Snapshot | None, Operator]] = {}
-        self.owner: object = None  # a weak reference to the caller's object
+        self.owners: dict[int, object] = {}  # weak references to the callers' objects, by id
 
 
 # Oldest first. Only single list operations touch it, so threads, forks and the garbage collector
@@ -75,10 +83,14 @@ class Entry:
 _entries: list[Entry] = []
 
 
-def _forget(owner: object) -> None:
+def _forget(owner_id: int) -> None:
     for entry in _entries.copy():
-        if entry.owner is owner:
-            _remove(entry)
+        _forget_in(entry, owner_id)
+
+
+def _forget_in(entry: Entry, owner_id: int) -> None:
+    if entry.owners.pop(owner_id, None) is not None and not entry.owners:
+        _remove(entry)
 
 
 def _remove(entry: Entry) -> None:
@@ -92,28 +104,36 @@ def lookup(owner: Any, source: Source, nodes: Any, self_loops: str, trusted: boo
     """The entry for `source`, which was read from `owner`."""
     key = (nodes, self_loops, source.target_first, len(source.indices), source.edge_count)
     candidates = [entry for entry in reversed(_entries.copy()) if entry.key == key]
-    if len(candidates) > 1:  # comparing with another graph's snapshot would synchronise a GPU
-        candidates.sort(key=lambda entry: entry.owner() is not owner)  # type: ignore[operator]
-    for entry in candidates:
+    owner_id = id(owner)
+    # The owner's own first: comparing with another graph's snapshot would synchronise a GPU.
+    for entry in sorted(candidates, key=lambda entry: owner_id not in entry.owners):
         pairs = zip(entry.snapshots, source.indices, strict=True)
         if all(snapshot.matches(part, trusted) for snapshot, part in pairs):
             _remove(entry)
             break
+        _forget_in(entry, owner_id)  # the owner has been changed since
     else:
         entry = Entry(source, nodes, self_loops, key)
-        entry.owner = weakref.ref(owner, _forget)
+    if owner_id not in entry.owners:
+        entry.owners[owner_id] = weakref.ref(owner, lambda _: _forget(owner_id))
     _entries.append(entry)
-    del _entries[:-CAPACITY]
+    for old in _entries[:-CAPACITY]:
+        if not old.structure.captured:
+            _remove(old)
     return entry
 
 
+def _memory(topology: Topology) -> tuple[object, ...]:
+    edges = topology.edges
+    return edges.data_ptr(), edges.device, edges.dtype, edges.shape, edges.stride(), *topology[1:]
+
+
 def resolve(topology: Topology) -> Structure:
+    """Never by version: compiled code refills its buffers without counting."""
     edges = topology.edges
     known = Structure.by_address.get(edges.data_ptr())
-    if known is not None and known.topology[1:5] == topology[1:5]:
-        own = known.topology.edges
-        if (own.shape, own.stride(), own.device) == (edges.shape, edges.stride(), edges.device):
-            return known
+    if known is not None and _memory(known.topology) == _memory(topology):
+        return known
     nodes = topology.rows if topology.square else (topology.rows, topology.columns)
-    source = Source((edges,), False)
-    return lookup(edges, source, nodes, topology.self_loops, topology.trusted).structure
+    source = Source((edges,), topology.target_first)
+    return lookup(edges, source, nodes, topology.self_loops, trusted=False).structure

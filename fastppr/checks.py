@@ -81,6 +81,15 @@ def node_ids(name: str, ids: Tensor, count: int | None) -> int:
     return high + 1
 
 
+def node_list(name: str, ids: Any, count: int, device: torch.device) -> Tensor:
+    """`ids` as an int64 tensor [M] of ids below `count`."""
+    ids = torch.as_tensor(ids, device=device)
+    if ids.dim() != 1 or not (is_integral(ids) or ids.numel() == 0):
+        raise ValueError(f"{name} must be a list of node ids, got {describe(ids)}")
+    node_ids(name, ids, count)
+    return ids.long()
+
+
 def is_integral(x: Tensor) -> bool:
     return x.dtype in (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 

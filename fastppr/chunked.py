@@ -82,7 +82,7 @@ def _columns(x: Tensor | np.ndarray, chunk: slice) -> Tensor:
 
 
 def _overlap(h: Any, out: Any) -> bool:
-    if isinstance(h, np.memmap) and isinstance(out, np.memmap) and h.filename == out.filename:
+    if getattr(h, "filename", None) and h.filename == getattr(out, "filename", None):
         return True
     (start, end), (other_start, other_end) = _span(h), _span(out)
     return start < other_end and other_start < end

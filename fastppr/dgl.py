@@ -12,6 +12,10 @@ from .graph import Graph
 from .layer import appnp_on_any_graph
 
 
+def _readable(x: Tensor) -> bool:
+    return is_plain(x) and not (x.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
 class APPNPConv(torch.nn.Module):
     """APPNP without added loops, normalised by the source's out- and the target's in-degree.
 
@@ -38,7 +42,7 @@ class APPNPConv(torch.nn.Module):
                 f"feat must have one row for each of the graph's {graph.num_nodes()} nodes, "
                 f"got shape {list(feat.shape)}"
             )
-        if isinstance(edge_weight, Tensor) and is_plain(edge_weight) and (edge_weight <= 0).any():
+        if isinstance(edge_weight, Tensor) and _readable(edge_weight) and (edge_weight <= 0).any():
             raise ValueError(
                 f"edge_weight must be positive, got {float(edge_weight.detach().min())}"
             )

@@ -42,7 +42,7 @@ def appnp(
         report = _report(h_local, graph, K, alpha, dropout, seed, group)
     except (TypeError, ValueError) as error:
         report = {"error": str(error)[: REPORT_BYTES // 8]}
-    seed = _agree(report, group)
+    seed = _agree(report, graph, group)
     shape = (graph.num_nodes, h_local.shape[1])
     columns = _Exchange.apply(h_local, shape, True, group)
     z = functional.appnp(columns, graph, K, alpha, dropout, seed=seed)
@@ -87,9 +87,11 @@ def _report(
     return {"settings": settings, "key": None if key is None else int(key)}
 
 
-def _agree(report: dict[str, Any], group: Any) -> int | None:
+def _agree(report: dict[str, Any], graph: Any, group: Any) -> int | None:
     """Raises on every rank unless all reports match, and returns the first rank's key."""
-    device = "cuda" if dist.get_backend(group) == "nccl" else "cpu"
+    device = torch.device("cuda" if dist.get_backend(group) == "nccl" else "cpu")
+    if isinstance(graph, Graph) and graph.device.type == device.type:
+        device = graph.device
     text = bytearray(json.dumps(report).encode().ljust(REPORT_BYTES))
     mine = torch.frombuffer(text, dtype=torch.uint8).to(device)
     gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]

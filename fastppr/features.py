@@ -54,7 +54,8 @@ class SparseFeatures:
         return moved
 
     def __getstate__(self) -> dict[str, Any]:
-        edges, values = self._operator.topology.edges, self._operator.values
+        assert self._operator.values is not None
+        edges, values = self._operator.topology.edges.clone(), self._operator.values.clone()
         return {"format": FORMAT_VERSION, "edges": edges, "values": values, "shape": self.shape}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -102,9 +103,8 @@ class _Thin(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         gate, seed = ctx.saved_tensors
-        return _Thin.apply(grad, gate if gate is None else gate.detach(), seed, ctx.rate), *[
-            None
-        ] * 3
+        gate = None if gate is None else gate.detach()
+        return _Thin.apply(grad, gate, seed, ctx.rate), None, None, None
 
 
 def dropout(x: Tensor, p: float, *, relu: bool = False) -> Tensor:

@@ -59,7 +59,7 @@ def run_appnp(
         )
     _check_alpha(alpha, h)
     h = h.to(torch.promote_types(h.dtype, alpha.dtype)) if alpha.dim() else h
-    alpha = alpha.to(horner.working_dtype(alpha.dtype))
+    alpha = alpha.to(h.device, horner.working_dtype(alpha.dtype))
     steps = (1 - alpha, alpha, 0.0) * K
     return horner.run(h, operator, steps, dropout, seed, edge_weight, rule, None)
 

@@ -150,9 +150,9 @@ class Graph:
 
     def __getstate__(self) -> dict[str, Any]:
         arguments = {
-            "edges": self._operator.topology.edges,
+            "edges": self.edges,  # copies: multiprocessing moves what it pickles
             "num_nodes": self.num_nodes,
-            "edge_weight": self._weight,
+            "edge_weight": self.edge_weight,
             "self_loops": self.self_loops,
             "normalize": self.normalize,
         }

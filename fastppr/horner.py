@@ -90,7 +90,7 @@ def run(
     elif fused is None:
         z = _step_by_step(h.to(working_dtype(dtype)), values, seed, operator, steps, dropout)
     else:
-        z = apply(h, values, seed, operator, Plan(steps, False, False, 0, dropout), fused)
+        z = apply(h, values, seed, operator, Plan(steps, dropout=dropout), fused)
     return z if z.dtype is dtype else z.to(dtype)
 
 

@@ -25,15 +25,11 @@ def _spread(y: Tensor, operator: Operator, K: int, beta: float, low: float = 0.0
 def _nodes(mask: Any, graph: Graph) -> Tensor:
     """The ids that a boolean mask or a list of ids selects."""
     mask = torch.as_tensor(mask, device=graph.device)
-    if mask.dtype is torch.bool and mask.shape == (graph.num_nodes,):
-        return mask.nonzero()[:, 0]
-    if mask.dim() != 1 or not (checks.is_integral(mask) or mask.numel() == 0):
-        raise ValueError(
-            f"mask must be {graph.num_nodes} booleans or a list of node ids, "
-            f"got {checks.describe(mask)}"
-        )
-    checks.node_ids("mask", mask, graph.num_nodes)
-    return mask.long()
+    if mask.dtype not in (torch.bool, torch.uint8):  # torch reads both as masks
+        return checks.node_list("mask", mask, graph.num_nodes, graph.device)
+    if mask.shape != (graph.num_nodes,):
+        raise ValueError(f"mask must have shape [{graph.num_nodes}], got {checks.describe(mask)}")
+    return mask.nonzero()[:, 0]
 
 
 def _is_class_ids(y: Any) -> bool:

@@ -65,7 +65,8 @@ def _appnp(
         weight = weight.to(x.device)
 
     if not is_plain(x) or (weight is not None and not is_plain(weight)):
-        topology = Topology(source.edges(), nodes, nodes, True, loops, trusted)
+        edges = source._replace(target_first=False).edges()  # an edge_index itself, for the cache
+        topology = Topology(edges, nodes, nodes, True, loops, source.target_first)
         operator = fixed_operator(topology, None, rule) if weight is None else Operator(topology)
         return run_appnp(x, operator, K, alpha, dropout, None, weight, rule).to(x.dtype)
 
@@ -83,10 +84,7 @@ _appnp_uncompiled = torch._disable_dynamo(_appnp)
 def _fixed(entry: cache.Entry, weight: Tensor | None, rule: str, trusted: bool) -> Operator:
     if rule in entry.operators:
         seen, operator = entry.operators[rule]
-        if seen is None or weight is None:
-            if seen is None and weight is None:
-                return operator
-        elif seen.matches(weight, trusted):
+        if seen is None if weight is None else seen is not None and seen.matches(weight, trusted):
             return operator
     with making_constants():
         operator = fixed_operator(entry.structure, weight, rule)

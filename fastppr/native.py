@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import _C, __version__, checks
 from .operators import Operator, Plan
-from .structure import Layout
+from .structure import Layout, Structure
 
 
 def use_instruction_set(name: str) -> None:
@@ -91,10 +91,23 @@ def operands(operator: Operator, transposed: bool, dtype: torch.dtype, ids: bool
     structure = operator.structure
     assert structure is not None
     key = (transposed, dtype, ids)
+    on_gpu = operator.topology.edges.is_cuda
+    capturing = on_gpu and torch.cuda.is_current_stream_capturing()
     known = operator.operands.get(key)
-    if known is not None and known.layouts is structure.layouts:
-        return known
+    if known is None or known.layouts is not structure.layouts:
+        known = _make_operands(operator, structure, *key)
+        if not capturing:  # or their tensors are filled only when the capture is replayed
+            if on_gpu and any(known.addresses) and not operator.single_use:
+                torch.cuda.current_stream(known.device).synchronize()  # for other streams
+            operator.operands[key] = known
+    if capturing:
+        structure.captured[id(known)] = known
+    return known
 
+
+def _make_operands(
+    operator: Operator, structure: Structure, transposed: bool, dtype: torch.dtype, ids: bool
+) -> Operands:
     topology, layouts = operator.topology, structure.layouts
     device = topology.edges.device
     # A symmetric matrix serves as its own transpose, unless entries must be told apart.
@@ -110,13 +123,7 @@ def operands(operator: Operator, transposed: bool, dtype: torch.dtype, ids: bool
     tensors = (values, *scales)
     matrix = layout.matrix_with_ids if ids else layout.matrix
     addresses = tuple(map(_address, tensors))
-    known = Operands(layouts, layout, matrix, tensors, addresses, sides[0][1], sides[1][1], device)
-    if device.type == "cuda" and any(addresses) and not operator.single_use:
-        if torch.cuda.is_current_stream_capturing():
-            return known  # its tensors are filled only when the capture is replayed
-        torch.cuda.current_stream(device).synchronize()  # other streams may use them next
-    operator.operands[key] = known
-    return known
+    return Operands(layouts, layout, matrix, tensors, addresses, sides[0][1], sides[1][1], device)
 
 
 def chain(

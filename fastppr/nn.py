@@ -25,6 +25,7 @@ class APPNP(torch.nn.Module):
             synchronisation.
         normalize: With False, raw weights are used and no loops are added.
         flow, node_dim, aggr: As in PyG's `MessagePassing`; only sums are supported.
+        decomposed_layers: Has no effect: there are no messages whose memory it could save.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class APPNP(torch.nn.Module):
         flow: str = "source_to_target",
         node_dim: int = -2,
         aggr: str = "add",
+        decomposed_layers: int = 1,
     ) -> None:
         super().__init__()
         checks.one_of("aggr", aggr, ("add", "sum"))
@@ -57,7 +59,13 @@ class APPNP(torch.nn.Module):
 
     def _fused(self, x: Tensor, graph: Any, weight: Tensor | None) -> Tensor:
         # TorchScript compiles this method, and fastppr.pyg.APPNP borrows it.
+        alpha = self.alpha
         if self.node_dim != -2:
+            if x.dim() < 2:
+                raise ValueError("x must have an axis of nodes and one of features")
+            if isinstance(alpha, Tensor):
+                padded = alpha.reshape([1] * (x.dim() - alpha.dim()) + list(alpha.shape))
+                alpha = padded.movedim(self.node_dim, -2) if alpha.dim() > 0 else alpha
             x = x.movedim(self.node_dim, -2)
         rest = (
             self.dropout if self.training else 0.0,
@@ -68,9 +76,11 @@ class APPNP(torch.nn.Module):
         )
         if torch.jit.is_scripting():
             assert isinstance(graph, Tensor)
-            z = torch.ops.fastppr.layer(x, graph, weight, self.K, self.alpha, *rest)
+            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, *rest)
+        elif torch.jit.is_tracing() and isinstance(graph, Tensor):  # or the trace would fix N
+            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, *rest)
         else:
-            z = appnp_on_any_graph(x, graph, weight, self.K, self.alpha, *rest)
+            z = appnp_on_any_graph(x, graph, weight, self.K, alpha, *rest)
         return z if self.node_dim == -2 else z.movedim(-2, self.node_dim)
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .autograd import LIBRARY, chain, is_plain, sample, transforming
+from .autograd import LIBRARY, TAGS, chain, is_plain, sample, transforming
 from .operators import Operator, Plan
 from .structure import Structure, Topology
 
@@ -40,7 +40,7 @@ def _checked_copy(x: Tensor, degrees: bool) -> Tensor:
     return x.clone()
 
 
-LIBRARY.define("checked(Tensor x, bool degrees) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
+LIBRARY.define("checked(Tensor x, bool degrees) -> Tensor", tags=TAGS)
 LIBRARY.impl("checked", _checked_copy, "CompositeExplicitAutograd")
 torch.library.register_fake("fastppr::checked", lambda x, degrees: x.clone(), lib=LIBRARY)
 torch.library.register_autograd("fastppr::checked", lambda ctx, grad: (grad, None), lib=LIBRARY)
@@ -100,5 +100,8 @@ def fixed_operator(structure: Structure | Topology, weight: Tensor | None, rule:
     if bool((weight == 1).all()):
         return fixed_operator(structure, None, rule)
     weight = weight.detach().to(torch.float64, copy=True)
-    symmetric = rule not in ("target", "source") and structure.symmetric_with(weight)
+    # Looking would copy a GPU's edges and weights to the host.
+    symmetric = (
+        weight.is_cpu and rule not in ("target", "source") and structure.symmetric_with(weight)
+    )
     return Operator(structure, normalized_values(bare, weight, rule), symmetric_values=symmetric)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks
+from . import checks, sources
 from .exact import ppnp
 from .graph import Graph
 
@@ -13,7 +13,15 @@ from .graph import Graph
 SEEDS_AT_ONCE = 64
 
 
-def _random_walk(graph: Any) -> Graph:
+def _prepare(graph: Any, seeds: Any) -> tuple[Graph, Tensor]:
+    if sources.is_networkx(graph):
+        numbers = {node: number for number, node in enumerate(sources.networkx_nodes(graph))}
+        try:
+            seeds = [
+                numbers[seed] for seed in (seeds.tolist() if isinstance(seeds, Tensor) else seeds)
+            ]
+        except KeyError as error:
+            raise ValueError(f"the seed {error} is not a node of the graph") from None
     if not isinstance(graph, Graph):
         graph = Graph(graph, self_loops="none", normalize="source")
     elif (graph.self_loops, graph.normalize) != ("none", "source"):
@@ -21,15 +29,7 @@ def _random_walk(graph: Any) -> Graph:
         graph = Graph(*given, self_loops="none", normalize="source")
     if graph._weight is not None and bool((graph._weight < 0).any()):
         raise ValueError("PageRank needs weights that are not negative")
-    return graph
-
-
-def _seeds(seeds: Any, graph: Graph) -> Tensor:
-    seeds = torch.as_tensor(seeds, device=graph.device)
-    if seeds.dim() != 1 or not (checks.is_integral(seeds) or seeds.numel() == 0):
-        raise ValueError(f"seeds must be a list of node ids, got {checks.describe(seeds)}")
-    checks.node_ids("seeds", seeds, graph.num_nodes)
-    return seeds.long()
+    return graph, checks.node_list("seeds", seeds, graph.num_nodes, graph.device)
 
 
 def personalized_pagerank(
@@ -44,12 +44,13 @@ def personalized_pagerank(
     Args:
         graph: Anything that `Graph` takes, or a `Graph`. Only its edges and weights count; one with
             self_loops="none" and normalize="source" is used without being prepared again.
-        seeds: S node ids.
+        seeds: S node ids, or nodes of a networkx graph.
         alpha: One minus what networkx calls alpha.
         tol: As in `ppnp`.
     """
-    graph = _random_walk(graph)
-    seeds = _seeds(seeds, graph)
+    if dtype not in checks.FLOATS:
+        raise TypeError(f"dtype must be a floating-point type, got {dtype}")
+    graph, seeds = _prepare(graph, seeds)
     start = torch.zeros(graph.num_nodes, len(seeds), dtype=dtype, device=graph.device)
     # What leaks at sinks returns to the seed, which only rescales the scores.
     scores = ppnp(start.scatter_(0, seeds[None], 1.0), graph, alpha, tol).clamp_(min=0)
@@ -65,10 +66,10 @@ def top_pagerank(
     dtype: torch.dtype = torch.float32,
 ) -> tuple[Tensor, Tensor]:
     """The k highest scores of `personalized_pagerank` and their nodes, each [S, k], best first."""
-    graph = _random_walk(graph)
+    graph, seeds = _prepare(graph, seeds)
     k = checks.whole_number("k", k, graph.num_nodes)
     tops = [
         personalized_pagerank(graph, batch, alpha, tol, dtype).topk(k)
-        for batch in _seeds(seeds, graph).split(SEEDS_AT_ONCE)
+        for batch in seeds.split(SEEDS_AT_ONCE)
     ]
     return torch.cat([top.values for top in tops]), torch.cat([top.indices for top in tops])

@@ -15,7 +15,7 @@ class APPNP(torch_geometric.nn.APPNP):
     """`fastppr.nn.APPNP` with PyG's constructor.
 
     It runs the fused kernels unless something needs the messages themselves: an explainer, a
-    hook on them, another aggregation or a subclass's own `message`, `aggregate` or `update`.
+    hook on them, another aggregation or a subclass's own `message`, `aggregate` or the like.
     Then it passes messages as PyG does, on an `edge_index`.
     """
 
@@ -36,7 +36,13 @@ class APPNP(torch_geometric.nn.APPNP):
             or self.aggr not in ("add", "sum")
             or any(getattr(kind, name) is not getattr(APPNP, name) for name in _METHODS)
             or any(getattr(self, name) for name in _HOOKS)
+            or any(_defines_propagate(base) for base in kind.__mro__[: kind.__mro__.index(APPNP)])
         )
+
+    def __prepare_scriptable__(self) -> "APPNP":
+        if self._needs_messages():
+            raise TypeError("TorchScript runs the fused kernels, which sum and have no messages")
+        return self
 
     def _pass_messages(self, x: Tensor, edge_index: Tensor, weight: Tensor | None) -> Tensor:
         if not isinstance(edge_index, Tensor) or edge_index.layout is not torch.strided:
@@ -61,6 +67,11 @@ class APPNP(torch_geometric.nn.APPNP):
                 edge_index, x=z, edge_weight=kept
             ) + self.alpha * x
         return z
+
+
+def _defines_propagate(kind: type) -> bool:
+    """Not counting the one that PyG generates for each class, in a module of its own."""
+    return "propagate" in vars(kind) and vars(kind)["propagate"].__module__ == kind.__module__
 
 
 _METHODS = ("message", "aggregate", "message_and_aggregate", "update")

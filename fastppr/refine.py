@@ -27,7 +27,8 @@ def solve(h: Tensor, values: Tensor | None, operator: Operator, plan: Plan) -> T
     defect = Plan(((1 - alpha) / alpha, -1 / alpha, 0.0), plan.transposed)
     z = native.chain(h, values, None, operator, plan)
     size = _norms(h)
-    bound = size * (tol or DEFAULT_TOL[h.dtype])
+    underflow = torch.finfo(h.dtype).tiny * len(h) ** 0.5 / alpha  # denormals have few digits
+    bound = size * (tol or DEFAULT_TOL[h.dtype]) + underflow
     previous = float("inf")
     for _ in range(MOST_ROUNDS):
         residual = native.chain(z, values, None, operator, defect).add_(h)

@@ -1,6 +1,7 @@
 """Reads each kind of graph that users hold, without importing the library that it comes from."""
 
 import sys
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,22 +65,35 @@ def read(graph: Any) -> Source:
     if isinstance(graph, Tensor):
         return _edge_index(graph) if graph.layout is torch.strided else _torch_sparse(graph)
     if isinstance(graph, np.ndarray | list | tuple):
-        return _edge_index(from_numpy(np.asarray(graph)))._replace(from_torch=False)
+        array = np.asarray(graph)
+        array = array if array.size else array.astype(np.int64)  # [[], []] has no type of its own
+        return _edge_index(from_numpy(array))._replace(from_torch=False)
     if _is_instance(graph, "torch_sparse", "SparseTensor"):
         pointers, columns, values = graph.csr()
         return Source((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
     if _is_instance(graph, "dgl", "DGLGraph"):
         return _edge_index(torch.stack(graph.edges()))
-    if _is_instance(graph, "networkx", "Graph"):
+    if is_networkx(graph):
         if len(graph) == 0:
             return Source((torch.empty(2, 0).int(),), False, shape=(0, 0), from_torch=False)
-        return _scipy(sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=np.float64))
+        convert = sys.modules["networkx"].to_scipy_sparse_array
+        return _scipy(convert(graph, networkx_nodes(graph), np.float64))
     if is_scipy(graph):
         return _scipy(graph)
     raise TypeError(
         "a graph must be an edge_index, a torch or SciPy sparse matrix, a SparseTensor or a "
         f"networkx graph, got {checks.describe(graph)}"
     )
+
+
+def is_networkx(graph: Any) -> bool:
+    return _is_instance(graph, "networkx", "Graph")
+
+
+def networkx_nodes(graph: Any) -> list[Any]:
+    """Nodes 0 to N-1 keep their numbers, in any order. Others go by the graph's order."""
+    numbers = range(len(graph))
+    return list(numbers if all(number in graph for number in numbers) else graph)
 
 
 def is_scipy(matrix: Any) -> bool:
@@ -91,7 +105,12 @@ def from_numpy(array: np.ndarray) -> Tensor:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
     dtype = np.dtype(np.int64) if array.dtype.kind == "u" else array.dtype.newbyteorder("=")
-    return torch.from_numpy(np.require(array, dtype, ["C", "W", "A"]))
+    array = np.require(array, dtype, ["C", "A"])
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

@@ -32,7 +32,7 @@ class Topology(NamedTuple):
     columns: int
     square: bool  # rows and columns are the same nodes
     self_loops: str
-    trusted: bool = False  # an unchanged version counter proves unchanged content
+    target_first: bool = False  # the two rows of `edges` are swapped; never in a Structure's own
 
     @property
     def id_count(self) -> int:
@@ -148,6 +148,7 @@ class Structure:
         square = not isinstance(nodes, tuple)
         self.topology = Topology(edges.contiguous(), rows, columns, square, self_loops)
         self.layouts: dict[bool, Layout] = {}  # replaced as a whole by `reorder`
+        self.captured: dict[int, object] = {}  # what captured CUDA graphs point into
         self._sequence: np.ndarray | None = None
         self._reorderable = square and rows >= FEWEST_NODES_TO_REORDER
         self._steps = 0

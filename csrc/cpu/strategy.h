@@ -25,8 +25,6 @@ struct Strategy {
   bool prefetching;
 };
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // The better split on most machines, before anything has been timed.
 inline bool expects_own_panels(const Chain& job, int64_t vectors, int threads) {
   constexpr int64_t kFewRows = 65536;  // threads that share fewer mostly wait for each other's rows

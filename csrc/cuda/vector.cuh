@@ -41,7 +41,6 @@ struct alignas(16) Vector {
   }
 };
 
-FASTPPR_INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 FASTPPR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 // Kernels loop over their work, so a grid of any size is right.

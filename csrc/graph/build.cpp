@@ -59,7 +59,7 @@ void cut_tiles(Arrangement& a) {
     const int64_t length = length_of(row);
     count = 1;
     if (length > kTileEntries) {
-      const int64_t parts = (length + kTileEntries - 1) / kTileEntries;
+      const int64_t parts = divide_up(length, kTileEntries);
       a.hubs.push_back({int32_t(row), int32_t(a.part_count), int32_t(parts)});
       for (int64_t p = 0; p < parts; ++p) {
         const Range part = piece(length, p, parts);

@@ -50,7 +50,7 @@ std::vector<int32_t> communities(const Adjacency& g) {
     int64_t moved = 0;
     for (int64_t row = 0; row < g.rows; ++row) {
       const int64_t length = g.offsets[row + 1] - g.offsets[row];
-      const int64_t stride = std::max<int64_t>(1, (length + kVoters - 1) / kVoters);
+      const int64_t stride = std::max<int64_t>(1, divide_up(length, kVoters));
       int32_t ballots[kVoters];
       int count = 0;
       for (int64_t e = g.offsets[row] + round % stride; e < g.offsets[row + 1]; e += stride) {

@@ -66,6 +66,9 @@ pair = dist.new_group([1, 2])
 if rank > 0:
     z = appnp(mine(h, rank - 1, 2), graph, group=pair)
     assert torch.equal(z, mine(fastppr.appnp(h, graph), rank - 1, 2))
-dist.barrier()
+# Unlike a barrier, this holds no earlier tensors that gloo would free while Python shuts it down.
+finished = torch.ones(1, device=device)
+dist.all_reduce(finished)
 print(f"rank {rank} passed\n", end="")
+del pair
 dist.destroy_process_group()

@@ -136,3 +136,43 @@ def test_forked_data_loader_workers(set_threads):
         dataset, None, num_workers=2, multiprocessing_context="fork"
     )
     assert all(torch.equal(got, expected) for got, expected in zip(loader, wanted, strict=True))
+
+
+def test_an_entry_outlives_the_first_of_two_equal_tensors():
+    layer, x, first = APPNP(1, 0.1), torch.randn(N, 2), random_edges(N, E)
+    second = first.clone()
+    layer(x, first), layer(x, second)
+    del first
+    assert len(cache._entries) == 1
+    layer(x, second.add_(1))
+    assert len(cache._entries) == 1
+    del second
+    assert not cache._entries
+
+
+def test_weights_that_are_frozen_between_updates(device):
+    layer, x = APPNP(3, 0.1, cached=True), torch.randn(N, 2, device=device)
+    edges, weight = random_edges(N, E, device), torch.nn.Parameter(torch.ones(E, device=device))
+    optimizer = torch.optim.Adam([weight], 0.1, fused=True)
+    for _ in range(2):
+        assert is_right(layer, x, edges, weight.requires_grad_(False))
+        weight.requires_grad_().grad = torch.randn_like(weight)
+        optimizer.step()
+
+
+def test_cached_layers_compare_nothing_when_warm(monkeypatch):
+    layer, inputs = (
+        APPNP(1, 0.1, cached=True),
+        (torch.randn(N, 2), random_edges(N, E), torch.rand(E, 1)),
+    )
+    wanted = layer(*inputs)
+    monkeypatch.setattr(cache, "_same", None)
+    assert torch.equal(layer(*inputs), wanted)
+
+
+def test_a_graphs_old_address_does_not_stand_for_it():
+    graph, x = fastppr.Graph(random_edges(N, E), N), torch.randn(1, N, 2)
+    edges = random_edges(N, E).int()
+    fastppr.structure.Structure.by_address[edges.data_ptr()] = graph._structure  # as after a move
+    layer = APPNP(3, 0.1)
+    assert error(torch.func.vmap(lambda x: layer(x, edges))(x), layer(x, edges)) < 1e-6

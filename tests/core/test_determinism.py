@@ -17,7 +17,9 @@ def clustered(n=40_000, count=300_000):
     return torch.randperm(n)[torch.stack([source, target])], n
 
 
-@pytest.mark.parametrize(("width", "weighted", "dropout"), [(3, 0, 0), (7, 0, 0), (21, 1, 0.5), (70, 0, 0.5)])
+@pytest.mark.parametrize(
+    ("width", "weighted", "dropout"), [(3, 0, 0), (7, 0, 0), (21, 1, 0.5), (70, 0, 0.5)]
+)
 def test_any_thread_count(set_threads, width, weighted, dropout):
     edges, n = clustered(count=1_100_000 if width == 3 else 100_000)
     graph = fastppr.Graph(edges, n, torch.rand(edges.shape[1]) if weighted else None)

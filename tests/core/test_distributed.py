@@ -15,7 +15,9 @@ def torchrun(script):
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     command += ["--local-addr=127.0.0.1", "--nproc-per-node=3", script]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | loopback)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | loopback, timeout=900
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

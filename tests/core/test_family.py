@@ -52,7 +52,8 @@ def test_label_propagation_matches_pyg(device, weighted, form):
     graph = Graph(
         edges, N, weight, self_loops="none", normalize="none" if weighted else "symmetric"
     ).to(device)
-    assert error(fastppr.label_propagation(y.to(device), graph, mask, 20, 0.9), wanted) < 1e-5
+    for given in (mask, mask.byte()) if form == "bool" else (mask,):
+        assert error(fastppr.label_propagation(y.to(device), graph, given, 20, 0.9), wanted) < 1e-5
 
 
 @pytest.mark.parametrize("scale", [None, 0.7])
@@ -79,3 +80,16 @@ def test_pagerank_matches_networkx(device, directed):
     scores, nodes = fastppr.top_pagerank(prepared, range(70), 3, 0.2)
     assert error(scores, wanted.topk(3).values) < 1e-5
     assert error(scores, wanted.gather(1, nodes.cpu())) < 1e-5
+
+
+def test_networkx_seeds_are_its_nodes():
+    numbered = nx.Graph([(2, 0), (0, 1), (1, 3)])
+    for graph, seed, order in (
+        (numbered, 2, range(4)),
+        (nx.Graph([(9, "a"), ("a", 0)]), 0, (9, "a", 0)),
+    ):
+        wanted = nx.pagerank(graph, 0.85, {seed: 1}, 1000, 1e-13)
+        got = fastppr.personalized_pagerank(graph, [seed])[0]
+        assert got.tolist() == pytest.approx([wanted[node] for node in order], abs=1e-5)
+    with pytest.raises(ValueError, match="seed 7 is not a node"):
+        fastppr.personalized_pagerank(numbered, [7])

@@ -57,3 +57,16 @@ def test_running_out_of_memory_leaves_the_process_usable(graph):
         fastppr.appnp(one.expand(graph.num_nodes, width), graph)
     h = one.expand(graph.num_nodes, 2)
     assert error(fastppr.appnp(h, graph), fastppr.appnp(h.cpu(), graph.to("cpu"))) < 1e-5
+
+
+def test_a_capture_keeps_its_cache_entry():
+    (edges, n), capture = awkward_edges("cuda"), torch.cuda.CUDAGraph()
+    layer, h = fastppr.nn.APPNP(3, 0.1, cached=True), torch.randn(n, 4, device="cuda")
+    wanted = layer(h, edges)
+    with torch.cuda.graph(capture):
+        z = layer(h, edges)
+    others = [awkward_edges("cuda")[0] for _ in range(fastppr.cache.CAPACITY + 1)]
+    for other in others:
+        layer(h, other)
+    capture.replay()
+    assert torch.equal(z, wanted)

@@ -55,7 +55,7 @@ def test_networkx_nodes_keep_their_order():
     assert error(matrix_of(Graph(directed)), dense(edges, 3, weight)) < 1e-12
     both = dense(torch.cat([edges, edges.flip(0)], 1), 3, weight.repeat(2))
     assert error(matrix_of(Graph(directed.to_undirected())), both) < 1e-12
-    assert Graph(nx.Graph()).num_nodes == 0
+    assert Graph(nx.Graph()).num_nodes == Graph([[], []]).num_nodes == 0
 
 
 def test_symmetric_edges_with_unequal_weights_get_their_own_transpose():
@@ -84,11 +84,12 @@ def test_it_shares_nothing_with_its_caller(device):
 def test_memory_mapped_edges_are_used_in_place(tmp_path):
     edges = random_edges(9, 30).int()
     np.save(tmp_path / "edges.npy", edges.numpy())
-    mapped = np.load(tmp_path / "edges.npy", mmap_mode="c")
+    mapped = np.load(tmp_path / "edges.npy", mmap_mode="r")
     graph = Graph(mapped, 9, copy=False)
     assert graph._operator.topology.edges.data_ptr() == mapped.ctypes.data
     assert error(matrix_of(graph), dense(edges, 9)) < 1e-12
-    mapped[1] = 0  # against the contract, but no reason to crash
+    np.load(tmp_path / "edges.npy", mmap_mode="r+")[1] = 0
+    # against the contract, but no reason to crash
     with pytest.raises(ValueError, match="changed while in use"):
         fastppr.appnp(torch.ones(9, 1), graph, dropout=0.5)
 

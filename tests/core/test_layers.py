@@ -71,8 +71,9 @@ def test_shapes(APPNP, shape):
 
 def test_node_dim(APPNP):
     edges, x = random_edges(N, E), torch.randn(N, 2, 3)
-    wanted = pyg.APPNP(3, 0.1)(x.transpose(0, 1), edges).transpose(0, 1)
-    assert error(APPNP(3, 0.1, node_dim=0)(x, edges), wanted) < 1e-6
+    for alpha in (torch.full((1, 1, 1), 0.1), torch.rand(N, 1, 1), torch.rand(1, 1, 3)):
+        wanted = pyg.APPNP(3, alpha.transpose(0, 1))(x.transpose(0, 1), edges).transpose(0, 1)
+        assert error(APPNP(3, alpha, node_dim=0)(x, edges), wanted) < 1e-6
 
 
 def test_forms_of_edge_index_and_weights(APPNP):
@@ -208,6 +209,16 @@ def test_hooks_and_other_aggregations_see_the_messages():
     hooked = fastppr.pyg.APPNP(3, 0.1)
     hooked.register_message_forward_hook(lambda module, inputs, messages: 0 * messages)
     assert error(hooked(x, edges), 0.1 * x) < 1e-6
+
+    class Silent(fastppr.pyg.APPNP):
+        def propagate(self, edge_index, x, edge_weight):
+            return 0 * x
+
+    class Plain(fastppr.pyg.APPNP):
+        pass
+
+    assert error(Silent(3, 0.1)(x, edges), 0.1 * x) < 1e-6
+    assert not Plain(3, 0.1)._needs_messages()
 
 
 def test_dgls_documented_case(device, monkeypatch):

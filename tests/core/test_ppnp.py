@@ -80,3 +80,11 @@ def test_graphs_too_large_for_the_dense_inverse(data_dir, name):
     graph = Graph(fastppr.data.load(data_dir / f"{name}.npz").adjacency)
     h = torch.randn(graph.num_nodes, 3)
     assert error(ppnp(h, graph), appnp(h.double(), graph, K=200)) < 1e-5
+
+
+def test_a_denormal_column_is_no_failure():
+    graph, h = (
+        Graph(random_edges(30, 90, symmetric=True), 30, normalize="target"),
+        torch.rand(30, 1),
+    )
+    assert error(ppnp(h * 1e-41, graph).double() * 1e41, ppnp(h, graph)) < 0.05

@@ -125,7 +125,7 @@ def test_torchscript(kind, alpha):
 def test_jit_trace_takes_other_graphs():
     layer = fastppr.nn.APPNP(3, 0.1)
     traced = torch.jit.trace(layer, (torch.randn(10, 4), random_edges(10, 30)))
-    other = torch.randn(10, 4), random_edges(10, 30)
+    other = torch.randn(20, 4), random_edges(20, 70)
     assert error(traced(*other), layer(*other)) < 1e-6
 
 
@@ -141,3 +141,18 @@ def test_opcheck(device):
         (ops.checked, (values, False)),
     ):
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
+
+
+def test_graphs_made_in_compiled_code_are_not_confused(device):
+    layer = fastppr.nn.APPNP(3, 0.1, cached=True, flow="target_to_source")
+    inputs = torch.randn(12, 3, device=device), *(random_edges(12, 40, device) for _ in range(2))
+
+    def model(x, first, second):  # inductor reuses one buffer for both sums
+        return layer(layer(x, first + 1), second + 1)
+
+    assert error(torch.compile(model, fullgraph=True)(*inputs), model(*inputs)) < 1e-6
+
+
+def test_torchscript_refuses_other_aggregations():
+    with pytest.raises(TypeError, match="no messages"):
+        torch.jit.script(fastppr.pyg.APPNP(3, 0.1, aggr="mean"))
