@@ -23,8 +23,9 @@ LIBRARY = torch.library.Library("fastppr", "FRAGMENT")
 # The two arguments and the seed, then an Operator, its Topology and a Plan, field by field.
 _SCHEMA = (
     "(Tensor a, Tensor? b, Tensor? seed, Tensor? left, Tensor? right, Tensor edges, SymInt rows, "
-    "SymInt columns, bool square, str self_loops, bool target_first, float[] steps, bool transposed, "
-    "bool adjoint, int first_step, float dropout, float[]? clamp, float[]? refine) -> Tensor"
+    "SymInt columns, bool square, str self_loops, bool target_first, float[] steps, "
+    "bool transposed, bool adjoint, int first_step, float dropout, float[]? clamp, "
+    "float[]? refine) -> Tensor"
 )
 _TENSORS = 6
 # These compare graphs and check weights on the host, which no CUDA graph would replay.
@@ -143,7 +144,7 @@ class Primitive:
             setup_context=Transformable.setup_context,
             lib=LIBRARY,
         )
-        self.run, self.transformable = run, Transformable.apply
+        self.run, self.transformable = run, torch._disable_dynamo(Transformable.apply)
         # Function.apply would only look for transforms again.
         self.eager = super(torch.autograd.Function, Eager).apply  # type: ignore[misc]
         self.op = getattr(torch.ops.fastppr, name).default

@@ -32,7 +32,7 @@ class APPNPConv(torch.nn.Module):
     def forward(self, graph: Any, feat: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         checks.dense_floats("feat", feat)
         if isinstance(graph, Graph):
-            if (graph.self_loops, graph.normalize) != ("none", "directed"):
+            if graph.self_loops != "none" or graph.normalize != "directed":
                 raise ValueError(
                     "DGL's operator needs Graph(..., self_loops='none', normalize='directed'), "
                     f"got {graph}"

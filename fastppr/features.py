@@ -20,7 +20,8 @@ class SparseFeatures:
         if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:
             source = sources.read(matrix)
         elif sources.is_scipy(matrix):
-            source = sources.read(matrix)._replace(target_first=True)
+            source = sources.read(matrix)
+            source.target_first = True  # a row of features is an output
         else:
             raise TypeError(
                 f"expected a SciPy or torch sparse matrix, got {checks.describe(matrix)}"

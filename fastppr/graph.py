@@ -73,7 +73,8 @@ class Graph:
     ) -> None:
         if isinstance(edge_weight, np.ndarray | list | tuple):
             edge_weight = sources.from_numpy(np.asarray(edge_weight))
-        source = sources.read(edges).with_weight(edge_weight)
+        source = sources.read(edges)
+        source.weigh(edge_weight)
         if num_nodes is not None:
             num_nodes = checks.whole_number("num_nodes", num_nodes, MAX_NODES)
         self._normalize = checks.one_of("normalize", normalize, RULES)

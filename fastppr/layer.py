@@ -48,16 +48,16 @@ def _appnp(
         )
 
     checks.node_features("x", x)
-    source = sources.read(graph).with_weight(edge_weight)
+    source = sources.read(graph)
+    source.weigh(edge_weight)
     nodes, weight = x.shape[-2], source.weight
     source.node_count(nodes)
-    if reverse:
-        source = source._replace(target_first=not source.target_first)
+    source.target_first = source.target_first != reverse
     loops = source.self_loops if add_self_loops else "none"
     if source.from_torch:
         checks.same_device("x", x, "the graph", source.indices[0].device)
     else:
-        source = source._replace(indices=tuple(part.to(x.device) for part in source.indices))
+        source.indices = tuple(part.to(x.device) for part in source.indices)
     if weight is not None and (source.from_torch or edge_weight is not None):
         checks.same_device("edge_weight", weight, "x", x.device)
         x = x.to(torch.promote_types(x.dtype, weight.dtype))
@@ -65,8 +65,7 @@ def _appnp(
         weight = weight.to(x.device)
 
     if not is_plain(x) or (weight is not None and not is_plain(weight)):
-        edges = source._replace(target_first=False).edges()  # an edge_index itself, for the cache
-        topology = Topology(edges, nodes, nodes, True, loops, source.target_first)
+        topology = Topology(source.pairs(), nodes, nodes, True, loops, source.target_first)
         operator = fixed_operator(topology, None, rule) if weight is None else Operator(topology)
         return run_appnp(x, operator, K, alpha, dropout, None, weight, rule).to(x.dtype)
 

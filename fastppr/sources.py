@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 from . import checks
 
 
-class Source(NamedTuple):
+@dataclass
+class Source:
     """Views of a caller's graph, cheap enough to take on every call."""
 
     # An edge list [2, E], or the pointers and indices of a compressed matrix.
@@ -32,6 +34,10 @@ class Source(NamedTuple):
 
     def edges(self) -> Tensor:
         """[2, E]: sources, then targets."""
+        return self.pairs().flip(0) if self.target_first else self.pairs()
+
+    def pairs(self) -> Tensor:
+        """[2, E] with the axes in the caller's order; for an edge list, its own tensor."""
         edges = self.indices[0]
         if len(self.indices) == 2:
             pointers, second = self.indices
@@ -39,7 +45,7 @@ class Source(NamedTuple):
             if pointers[0] != 0 or pointers[-1] != len(second) or (counts < 0).any():
                 raise ValueError("the sparse matrix's pointers do not match its indices")
             edges = torch.stack([torch.repeat_interleave(counts), second])
-        return edges.flip(0) if self.target_first else edges
+        return edges
 
     def node_count(self, given: int | None) -> int | None:
         if self.shape is None:
@@ -50,15 +56,15 @@ class Source(NamedTuple):
             raise ValueError(f"the matrix has {self.shape[0]} nodes, but {given} were expected")
         return self.shape[0]
 
-    def with_weight(self, edge_weight: Any) -> "Source":
+    def weigh(self, edge_weight: Any) -> None:
         if edge_weight is None:
-            return self
+            return
         if self.shape is not None:
             raise ValueError(
                 "edge_weight cannot be given beside a sparse matrix or networkx graph; "
                 "put the weights in its values"
             )
-        return self._replace(weight=checks.edge_weights(edge_weight, self.edge_count))
+        self.weight = checks.edge_weights(edge_weight, self.edge_count)
 
 
 def read(graph: Any) -> Source:
@@ -67,7 +73,7 @@ def read(graph: Any) -> Source:
     if isinstance(graph, np.ndarray | list | tuple):
         array = np.asarray(graph)
         array = array if array.size else array.astype(np.int64)  # [[], []] has no type of its own
-        return _edge_index(from_numpy(array))._replace(from_torch=False)
+        return _edge_index(from_numpy(array), from_torch=False)
     if _is_instance(graph, "torch_sparse", "SparseTensor"):
         pointers, columns, values = graph.csr()
         return Source((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
@@ -117,14 +123,14 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def _edge_index(edges: Tensor) -> Source:
+def _edge_index(edges: Tensor, from_torch: bool = True) -> Source:
     if type(edges).__name__ == "EdgeIndex":
         edges = edges.as_tensor()  # type: ignore[attr-defined]
     if not checks.is_integral(edges):
         raise TypeError(f"edge_index must hold integers, got {checks.describe(edges)}")
     if edges.dim() != 2 or edges.shape[0] != 2:
         raise ValueError(f"edge_index must have shape [2, edges], got {list(edges.shape)}")
-    return Source((edges,), False)
+    return Source((edges,), False, from_torch=from_torch)
 
 
 def _torch_sparse(matrix: Tensor) -> Source:
