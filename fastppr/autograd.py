@@ -144,7 +144,8 @@ class Primitive:
             setup_context=Transformable.setup_context,
             lib=LIBRARY,
         )
-        self.run, self.transformable = run, torch._disable_dynamo(Transformable.apply)
+        self.run = run
+        self.transformable = torch._disable_dynamo(lambda *inputs: Transformable.apply(*inputs))
         # Function.apply would only look for transforms again.
         self.eager = super(torch.autograd.Function, Eager).apply  # type: ignore[misc]
         self.op = getattr(torch.ops.fastppr, name).default
