@@ -6,12 +6,16 @@ load, and afresh for every report.
 
 import contextlib
 import multiprocessing
+import os
 import resource
+import signal
 import sys
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from multiprocessing import forkserver
 from typing import Any
 
 import numpy as np
@@ -38,7 +42,13 @@ def measure(
     if device == "cpu":  # importing once saves seconds a process, but CUDA must start after a fork
         context.set_forkserver_preload([__name__, f"{__package__}.pyg_models"])
     try:
-        with ProcessPoolExecutor(1, context) as pool:
+        with ProcessPoolExecutor(1, context, _end_with_parent) as pool:
+            # The server inherits this mask, so Ctrl-C cannot break its imports with a traceback.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                forkserver.ensure_running()
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             threads = torch.get_num_threads()
             return pool.submit(_measure, dataset, settings, device, pyg, threads).result()
     except BrokenProcessPool:
@@ -46,6 +56,19 @@ def measure(
             f"the process that timed {settings.model} on {dataset.name} died, "
             "perhaps for lack of memory"
         ) from None
+
+
+def _end_with_parent() -> None:
+    """Ctrl-C ends a worker silently. So does its parent's death, which it would else outlive."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class _Enough(Exception):

@@ -43,7 +43,7 @@ def _panels(
             for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
         if len(entries) > 1:
-            figure.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries))
+            figure.legend(entries.values(), entries, loc="outside upper center", ncols=3)
         with atomic_path(path) as temporary:
             figure.savefig(temporary, dpi=100)
 
@@ -56,11 +56,13 @@ def _percent(estimates: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
 
 def study(path: Path, described: Study, rows: list[Record]) -> None:
     datasets = grouped(rows, "dataset")
-    with _panels(path, 1, len(datasets), (3.1, 2.6)) as (panels,):
+    with _panels(path, 1, len(datasets), (3.4 if len(datasets) > 1 else 4.2, 2.8)) as (panels,):
         for axes, (dataset, own) in zip(panels, datasets.items(), strict=True):
-            for number, (series, points) in enumerate(grouped(own, "series").items()):
+            ticks, lines = list(grouped(own, "x")), grouped(own, "series")
+            for number, (series, points) in enumerate(lines.items()):
+                shift = 0.05 * (number - (len(lines) - 1) / 2)  # keeps the error bars apart
                 axes.errorbar(
-                    [point["x"] for point in points],
+                    [ticks.index(point["x"]) + shift for point in points],
                     *_percent(points),
                     label=series,
                     color=COLOURS[number],
@@ -71,6 +73,7 @@ def study(path: Path, described: Study, rows: list[Record]) -> None:
                     elinewidth=0.7,
                     capsize=2,
                 )
+            axes.set_xticks(range(len(ticks)), ticks)
             axes.set(title=dataset, xlabel=described.x_label, xmargin=0.08)
             axes.grid(axis="y")
         panels[0].set_ylabel(described.y_label)
@@ -125,6 +128,6 @@ def embeddings(
                 for number, name in enumerate(np.unique(classes)):
                     style: Any = {"c": COLOURS[number], "marker": MARKERS[number], "label": name}
                     axes.scatter(*points[classes == name].T, s=10, alpha=0.8, lw=0, **style)
-                axes.set(xticks=[], yticks=[], title=f"depth {depth}", xmargin=0.1, ymargin=0.1)
+                axes.set(xticks=[], yticks=[], title=f"depth {depth}", xmargin=0.12, ymargin=0.12)
                 axes.set_aspect("equal", "datalim")
                 axes.spines[:].set(visible=True, color="#cccccc")
