@@ -57,10 +57,11 @@ def once(call: Call, repeats: int = 1) -> float:
 def race(calls: dict[str, Call], rounds: int = 7) -> dict[str, float]:
     """Median milliseconds. The calls take turns, so that noise falls on all of them alike."""
     first = {name: once(call) for name, call in calls.items()}
-    times: dict[str, list[float]] = {name: [] for name in calls}
+    slow = {name for name in calls if first[name] > 3000}  # these average their own noise
+    times = {name: [first[name]] if name in slow else [] for name in calls}
     for turn in range(rounds):
         for name, call in calls.items():
-            if turn < 3 or first[name] < 1000:  # slow calls average their own noise
+            if turn < 2 or name not in slow:
                 times[name].append(once(call, max(1, int(40 / first[name]))))
     return {name: statistics.median(found) for name, found in times.items()}
 
