@@ -14,6 +14,9 @@ from . import measure, rivals, workloads
 from .measure import with_backward
 from .workloads import Edges
 
+# Past this many edges times columns, PyG's edge_index path is too slow to time in the recipes.
+MOST_MESSAGES = 2**26
+
 
 def _graphs(device: str) -> Iterator[Edges]:
     for edges in (workloads.real("cora_ml"), workloads.real("pubmed"), workloads.arxiv_sized()):
@@ -98,7 +101,9 @@ def recipes(args: argparse.Namespace) -> None:
     table.summarise()
 
 
-def _normalised(edges: Edges, loops: bool) -> tuple[fastppr.Graph, list[tuple[Tensor, ...]]]:
+def _normalised(
+    edges: Edges, loops: bool, width: int
+) -> tuple[fastppr.Graph, list[tuple[Tensor, ...]]]:
     """Our graph, and PyG's as an edge_index with weights and as CSR."""
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
@@ -106,7 +111,8 @@ def _normalised(edges: Edges, loops: bool) -> tuple[fastppr.Graph, list[tuple[Te
     matrix = rivals.pyg_matrix(edges._replace(index=index, weight=weight))
     graph = fastppr.Graph(edges.index, edges.nodes, self_loops="keep" if loops else "none")
     # PyG's label propagation leaves a matrix alone if any weights come with it.
-    return graph.reorder(), [(index, weight), (matrix, weight)]
+    paths = [(matrix, weight), (index, weight)]
+    return graph.reorder(), paths if index.shape[1] * width <= MOST_MESSAGES else paths[:1]
 
 
 def _polynomials(edges: Edges, width: int) -> Iterator[tuple[str, list[measure.Call]]]:
@@ -130,7 +136,7 @@ def _polynomials(edges: Edges, width: int) -> Iterator[tuple[str, list[measure.C
         ("GPR-GNN, K=10", gamma, True),
         ("LightGCN, K=3", [0.25] * 4, False),
     ):
-        graph, theirs = _normalised(edges, loops)
+        graph, theirs = _normalised(edges, loops, width)
         layers = [partial(fastppr.propagate, graph=graph, coefficients=terms)]
         layers += [partial(series, terms=terms, graph=given) for given in theirs]
         yield name, [with_backward(layer, h, *[gamma] * (terms is gamma)) for layer in layers]
@@ -140,7 +146,7 @@ def _labels(edges: Edges, classes: int) -> Iterator[tuple[str, list[measure.Call
     from torch_geometric.nn import CorrectAndSmooth, LabelPropagation
 
     device = edges.index.device
-    graph, theirs = _normalised(edges, loops=False)
+    graph, theirs = _normalised(edges, False, classes)
     y = torch.randint(classes, (edges.nodes,), device=device)
     mask = torch.arange(0, edges.nodes, 10, device=device)
     soft = torch.randn(edges.nodes, classes, device=device).softmax(1)

@@ -30,7 +30,7 @@ class Trial {
   // Calls work(way), with `way` 0 for the expected winner or 1 for the other.
   template <class Work>
   void run(Work work) {
-    const int best = cost_[1] > 0 && cost_[1] < cost_[0];
+    const int best = best_way();
     const bool probing = until_probe_-- == 0;
     const int way = probing ? !best : best;
     const auto start = std::chrono::steady_clock::now();
@@ -41,11 +41,15 @@ class Trial {
     cost_[way] = probing || cost_[way] == 0 ? took : std::min(took, cost_[way] * kRise);
     if (probing) {
       const double loss = std::max(cost_[0], cost_[1]) / std::min(cost_[0], cost_[1]) - 1;
-      until_probe_ = 4 + int(std::min(kLongestWait, loss / kProbingShare));
+      until_probe_ = kShortestWait + int(std::min(kLongestWait, loss / kProbingShare));
     }
+    if (best_way() != best) until_probe_ = kShortestWait;  // noise may have caused the change
   }
 
  private:
+  int best_way() const { return cost_[1] > 0 && cost_[1] < cost_[0]; }
+
+  static constexpr int kShortestWait = 4;        // calls
   static constexpr double kRise = 1.1;           // per call
   static constexpr double kProbingShare = 0.01;  // of all time, lost to retrying the slower way
   static constexpr double kLongestWait = 256;    // calls
