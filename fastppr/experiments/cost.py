@@ -6,16 +6,13 @@ load, and afresh for every report.
 
 import contextlib
 import multiprocessing
-import os
 import resource
 import signal
 import sys
-import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
-from multiprocessing import forkserver
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -41,34 +38,39 @@ def measure(
     context = multiprocessing.get_context("forkserver")
     if device == "cpu":  # importing once saves seconds a process, but CUDA must start after a fork
         context.set_forkserver_preload([__name__, f"{__package__}.pyg_models"])
+    ours, theirs = context.Pipe()
+    worker = context.Process(target=_serve, args=(theirs,), daemon=True)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
     try:
-        with ProcessPoolExecutor(1, context, _end_with_parent) as pool:
-            # The server inherits this mask, so Ctrl-C cannot break its imports with a traceback.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            try:
-                forkserver.ensure_running()
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            threads = torch.get_num_threads()
-            return pool.submit(_measure, dataset, settings, device, pyg, threads).result()
-    except BrokenProcessPool:
+        resource_tracker.ensure_running()  # or it would start below, and undo the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # inherited: Ctrl-C is ours
+        worker.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    theirs.close()
+    try:
+        ours.send((dataset, settings, device, pyg, torch.get_num_threads()))
+        result = ours.recv()
+    except (EOFError, ConnectionError):
         raise OSError(
             f"the process that timed {settings.model} on {dataset.name} died, "
             "perhaps for lack of memory"
         ) from None
+    finally:
+        worker.kill()
+        worker.join()
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
-def _end_with_parent() -> None:
-    """Ctrl-C ends a worker silently. So does its parent's death, which it would else outlive."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    threading.Thread(target=watch, daemon=True).start()
+def _serve(parent: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):  # the parent may have been interrupted
+        task = parent.recv()
+        try:
+            parent.send(_measure(*task))
+        except Exception as error:
+            parent.send(error)
 
 
 class _Enough(Exception):
