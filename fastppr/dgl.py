@@ -10,10 +10,11 @@ from . import checks
 from .autograd import is_plain
 from .graph import Graph
 from .layer import appnp_on_any_graph
+from .native import capturing
 
 
 def _readable(x: Tensor) -> bool:
-    return is_plain(x) and not (x.is_cuda and torch.cuda.is_current_stream_capturing())
+    return is_plain(x) and not capturing(x)
 
 
 class APPNPConv(torch.nn.Module):

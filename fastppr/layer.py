@@ -83,7 +83,9 @@ _appnp_uncompiled = torch._disable_dynamo(_appnp)
 def _fixed(entry: cache.Entry, weight: Tensor | None, rule: str, trusted: bool) -> Operator:
     if rule in entry.operators:
         seen, operator = entry.operators[rule]
-        if seen is None if weight is None else seen is not None and seen.matches(weight, trusted):
+        if seen is None and weight is None:
+            return operator
+        if seen is not None and weight is not None and seen.matches(weight, trusted):
             return operator
     with making_constants():
         operator = fixed_operator(entry.structure, weight, rule)

@@ -33,6 +33,11 @@ def build_info() -> dict[str, Any]:
     }
 
 
+def capturing(x: Tensor) -> bool:
+    """Whether work on `x` goes into a CUDA graph now, so that nothing can be read back."""
+    return x.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 def _run(kernel: Any, like: Tensor, *arguments: Any) -> None:
     if like.dtype is not torch.float32 and like.dtype is not torch.float64:
         raise TypeError(f"the kernels take float32 or float64, got {like.dtype}")
@@ -91,16 +96,16 @@ def operands(operator: Operator, transposed: bool, dtype: torch.dtype, ids: bool
     structure = operator.structure
     assert structure is not None
     key = (transposed, dtype, ids)
-    on_gpu = operator.topology.edges.is_cuda
-    capturing = on_gpu and torch.cuda.is_current_stream_capturing()
+    edges = operator.topology.edges
+    captured = capturing(edges)
     known = operator.operands.get(key)
     if known is None or known.layouts is not structure.layouts:
         known = _make_operands(operator, structure, *key)
-        if not capturing:  # or their tensors are filled only when the capture is replayed
-            if on_gpu and any(known.addresses) and not operator.single_use:
+        if not captured:  # or their tensors are filled only when the capture is replayed
+            if edges.is_cuda and any(known.addresses) and not operator.single_use:
                 torch.cuda.current_stream(known.device).synchronize()  # for other streams
             operator.operands[key] = known
-    if capturing:
+    if captured:
         structure.captured[id(known)] = known
     return known
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .autograd import LIBRARY, TAGS, chain, is_plain, sample, transforming
+from .native import capturing
 from .operators import Operator, Plan
 from .structure import Structure, Topology
 
@@ -19,8 +20,7 @@ RULES = {
 
 
 def _check(x: Tensor, degrees: bool) -> None:
-    # While a CUDA graph is captured, nothing can be read back.
-    if x.numel() == 0 or (x.is_cuda and torch.cuda.is_current_stream_capturing()):
+    if x.numel() == 0 or capturing(x):
         return
     low, high = torch.stack(torch.aminmax(x.detach())).tolist()
     if high < float("inf") and (low >= 0 if degrees else low > -float("inf")):
