@@ -88,8 +88,10 @@ def build_plan() -> tuple[dict[str, tuple[str, list[str]]], list[str]]:
     for name, size, flags in INSTRUCTION_SETS:
         defines = [f"-DFASTPPR_ISA={name}", f"-DFASTPPR_VECTOR_BYTES={size}"]
         objects[name] = ("cpu/kernels.cpp", compiler + flags + defines)
-    for source in ("cpu/memory.cpp", "graph/build.cpp", "graph/locality.cpp"):
-        objects[Path(source).stem] = (source, compiler)
+    for path in sorted(ROOT.glob("csrc/*/*.cpp")):
+        source = f"{path.parent.name}/{path.name}"
+        if source not in ("cpu/kernels.cpp", "bindings/module.cpp"):
+            objects[f"{path.parent.name}_{path.stem}"] = (source, compiler)
     if CHECKED:
         includes = [f"-I{ROOT / 'tests/native'}", f"-I{ROOT / 'csrc'}"]
         objects["cuda"] = ("cuda/kernels.cu", [*compiler, *includes, "-xc++"])
@@ -99,7 +101,7 @@ def build_plan() -> tuple[dict[str, tuple[str, list[str]]], list[str]]:
         binding.append(f'-DFASTPPR_CUDA_ARCHITECTURES="{" ".join(architectures)}"')
         # nvcc knows where its static runtime is.
         link = [nvcc, "-shared", "-cudart=static", *(f"-Xcompiler={flag}" for flag in both)]
-    objects["bindings"] = ("bindings.cpp", binding)
+    objects["bindings"] = ("bindings/module.cpp", binding)
     return objects, link
 
 

@@ -1,4 +1,4 @@
-"""The native module; csrc/bindings.cpp defines it."""
+"""The native module; csrc/bindings defines it."""
 
 from typing import Any
 

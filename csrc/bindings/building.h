@@ -1,0 +1,58 @@
+// Binds the preparation of graphs on the host.
+#pragma once
+
+#include "../graph/build.h"
+#include "../graph/locality.h"
+#include "common.h"
+
+namespace fastppr {
+namespace {
+
+void bind_building(py::module_& module) {
+  module.attr("TILE_BYTES") = sizeof(Tile);
+  module.attr("HUB_BYTES") = sizeof(Hub);
+  module.attr("INDEX_SLACK") = kIndexSlack;
+
+  py::class_<EdgeList>(module, "EdgeList", py::module_local())
+      .def(py::init([](Address row, Address column, int64_t count, int64_t rows, int64_t columns,
+                       bool square, int loops) {
+        return EdgeList{at<int32_t>(row), at<int32_t>(column), count, rows, columns,
+                        square,           Loops(loops)};
+      }));
+
+  module.def("arrange", [](const EdgeList& edges, Address sequence) {
+    Arrangement a = without_gil([&] { return arrange(edges, at<int32_t>(sequence)); });
+    return py::make_tuple(
+        to_array<int32_t>(std::move(a.order)), to_array<int32_t>(std::move(a.rank)),
+        to_array<int64_t>(std::move(a.offsets)), to_array<uint8_t>(std::move(a.tiles)),
+        to_array<uint8_t>(std::move(a.hubs)), a.part_count);
+  });
+
+  const py::call_guard<py::gil_scoped_release> unlocked;
+  module.def(
+      "fill_entries",
+      [](const EdgeList& edges, Address rank, Address offsets, bool ids, Address output) {
+        fill_entries(edges, at<int32_t>(rank), at<int64_t>(offsets), ids, at<int32_t>(output));
+      },
+      unlocked);
+  module.def(
+      "is_symmetric",
+      [](const EdgeList& edges, Address weights) {
+        return is_symmetric(edges, at<double>(weights));
+      },
+      unlocked);
+  module.def(
+      "same_ids",
+      [](Address narrow, Address wide, int64_t count, int threads) {
+        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, threads);
+      },
+      unlocked);
+
+  module.def("local_sequence", [](int64_t rows, Address offsets, Address indices) {
+    return to_array<int32_t>(without_gil(
+        [&] { return local_sequence({rows, at<int64_t>(offsets), at<int32_t>(indices)}); }));
+  });
+}
+
+}  // namespace
+}  // namespace fastppr

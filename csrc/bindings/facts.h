@@ -1,0 +1,29 @@
+// Binds what the build contains, and the choice of an instruction set.
+#pragma once
+
+#include <string>
+
+#include "../cpu/threads.h"
+#include "kernels.h"
+
+namespace fastppr {
+namespace {
+
+void bind_build_facts(py::module_& module) {
+  module.attr("THREADING") = kThreading;
+#ifdef FASTPPR_CUDA_ARCHITECTURES
+  module.attr("CUDA_ARCHITECTURES") = FASTPPR_CUDA_ARCHITECTURES;
+#else
+  module.attr("CUDA_ARCHITECTURES") = "";
+#endif
+  module.def("instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const Backend* backend : host_backends()) names.push_back(backend->name);
+    return names;
+  });
+  module.def("instruction_set", [] { return host_backend->name; });
+  module.def("use_instruction_set", [](size_t index) { host_backend = host_backends().at(index); });
+}
+
+}  // namespace
+}  // namespace fastppr
