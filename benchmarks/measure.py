@@ -55,7 +55,10 @@ def once(call: Call, repeats: int = 1) -> float:
 
 
 def race(calls: dict[str, Call], rounds: int = 7) -> dict[str, float]:
-    """Median milliseconds. The calls take turns, so that noise falls on all of them alike."""
+    """Each call's milliseconds in its best round.
+
+    The calls take turns, so that each gets its share of the machine's fast spells.
+    """
     first = {name: once(call) for name, call in calls.items()}
     # Slow calls average their own noise, and their first time counts.
     turns = {name: rounds if ms < 3000 else 2 if ms < 20_000 else 0 for name, ms in first.items()}
@@ -64,7 +67,7 @@ def race(calls: dict[str, Call], rounds: int = 7) -> dict[str, float]:
         for name, call in calls.items():
             if turn < turns[name]:
                 times[name].append(once(call, max(1, int(40 / first[name]))))
-    return {name: statistics.median(found) for name, found in times.items()}
+    return {name: min(found) for name, found in times.items()}
 
 
 def resident_mib(field: str) -> float:
