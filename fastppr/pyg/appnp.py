@@ -1,4 +1,4 @@
-"""`APPNP` as a subclass of PyG's own, for tools that look for `MessagePassing`. It needs PyG."""
+"""`APPNP` as a subclass of PyG's own, for tools that look for `MessagePassing`."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import OptTensor  # noqa: F401 (PyG reads the hint below)
 
-from . import nn
+from .. import nn
 
 
 class APPNP(torch_geometric.nn.APPNP):
@@ -67,6 +67,9 @@ class APPNP(torch_geometric.nn.APPNP):
                 edge_index, x=z, edge_weight=kept
             ) + self.alpha * x
         return z
+
+
+APPNP.__module__ = "fastppr.pyg"  # Pickles name the public path, wherever the class lives.
 
 
 def _defines_propagate(kind: type) -> bool:
