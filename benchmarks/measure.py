@@ -1,16 +1,17 @@
 """Checking, timing, memory and printing."""
 
 import ctypes
-import re
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from fastppr.experiments.markdown import table_row
+from fastppr.experiments.memory import watch_peak
 
 Call = Callable[[], Any]
 
@@ -70,26 +71,17 @@ def race(calls: dict[str, Call], rounds: int = 7) -> dict[str, float]:
     return {name: min(found) for name, found in times.items()}
 
 
-def resident_mib(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
-
-
 def peak_mib(call: Call, device: str = "cpu") -> float:
-    """How far one call raises memory use, results included. On the CPU it needs Linux."""
-    if device != "cpu":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        call()
-        return (torch.cuda.max_memory_allocated() - before) / 2**20
+    """How far one call raises memory use, results included. It needs Linux."""
 
     def measure() -> float:
         ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = resident_mib("VmRSS")
+        growth = watch_peak(device)
         call()
-        return resident_mib("VmHWM") - before
+        return growth()
 
+    if device != "cpu":
+        return measure()
     ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX: only the main arena is trimmed in full
     with ThreadPoolExecutor(1) as pool:  # a new thread has no scratch from earlier calls
         return pool.submit(measure).result()
@@ -133,4 +125,4 @@ class Table:
                 )
             return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
-        print("| " + " | ".join(map(text, cells)) + " |", flush=True)
+        print(table_row([text(cell) for cell in cells]), flush=True)

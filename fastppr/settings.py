@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -47,6 +48,23 @@ READ_BY = {
     "edge_dropout": tuple(model for model in MODELS if model != "mlp"),
 }
 
+# What each setting means, for the command line's help.
+MEANINGS = {
+    "K": "propagation steps; for ngcn, the longest walk",
+    "alpha": "teleport probability",
+    "hidden": "hidden units (for each head in gat and ngcn)",
+    "layers": "layers; for jk, convolutions",
+    "heads": "heads of gat and ngcn",
+    "dropout": "dropout on features and hidden units",
+    "edge_dropout": "dropout on edges, attention weights or the PPR matrix",
+    "learning_rate": "Adam's step size",
+    "weight_decay": "λ in the loss term (λ/2)·ΣW²",
+    "decay": "which weight matrices that term covers",
+    "stopping": "stop early by accuracy and loss, by loss alone, or never",
+    "max_epochs": "the most epochs to run",
+    "patience": "epochs without progress before stopping",
+}
+
 CHOICES = {
     "model": tuple(MODELS),
     "decay": ("first", "all"),
@@ -62,7 +80,10 @@ class Settings:
 
     `decay` says which weight matrices enter the loss as (weight_decay / 2)·ΣW²: the module's
     first, or all. `stopping` is "paper" (watch accuracy and loss; restore the most accurate
-    epoch), "loss" (watch and restore by the loss) or "none" (run `max_epochs` updates).
+    epoch), "loss" (watch and restore by the loss) or "none" (run `max_epochs` epochs).
+
+    >>> Settings(alpha=0.2).K
+    10
     """
 
     model: str = "appnp"
@@ -103,8 +124,42 @@ class Settings:
 
 
 def settings_for(model: str = "appnp", dataset: str | None = None, **overrides: Any) -> Settings:
-    """The paper's settings for `model` on the named dataset, changed by `overrides`."""
+    """The paper's settings for `model` on the named dataset, changed by `overrides`.
+
+    An override that would have no effect is refused.
+
+    >>> settings_for("gcn", hidden=32).weight_decay
+    0.02
+    >>> settings_for("gcn", alpha=0.2)
+    Traceback (most recent call last):
+    ValueError: alpha is for appnp, ppnp, not for gcn
+    """
     settings = Settings(model=model, **MODELS.get(model, {}))
     if dataset == "ms_academic":
         settings = replace(settings, alpha=0.2)
-    return replace(settings, **overrides)
+    settings = replace(settings, **share_out(overrides, [model])[model])
+    if settings.stopping == "none" and "patience" in overrides:
+        raise ValueError("patience has no effect without early stopping")
+    if settings.layers == 1 and model != "jk":
+        for name in ("hidden", "heads"):
+            if name in overrides:
+                raise ValueError(f"{name} has no effect on a network of one layer")
+    return settings
+
+
+def share_out(overrides: Mapping[str, Any], models: Collection[str]) -> dict[str, dict[str, Any]]:
+    """For each model, the overrides that it reads. One that no model reads is refused.
+
+    >>> share_out({"K": 5, "hidden": 8}, ["appnp", "gcn"])
+    {'appnp': {'K': 5, 'hidden': 8}, 'gcn': {'hidden': 8}}
+    """
+    shares: dict[str, dict[str, Any]] = {model: {} for model in models}
+    for name, value in overrides.items():
+        readers = [model for model in models if model in READ_BY.get(name, models)]
+        if not readers:
+            raise ValueError(
+                f"{name} is for {', '.join(READ_BY[name])}, not for {', '.join(models)}"
+            )
+        for model in readers:
+            shares[model][name] = value
+    return shares

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from fastppr.cli import options
-from fastppr.settings import MODELS, settings_for
+from fastppr.settings import MODELS, settings_for, share_out
 
 QUICK = {"datasets": ["cora_ml", "citeseer"], "models": ["appnp", "gcn", "gat"], "runs": 5}
 PAPER = {
@@ -65,11 +65,14 @@ def _count(text: str) -> tuple[str, int]:
 def run(args: argparse.Namespace) -> None:
     defaults: dict = PAPER if args.paper else QUICK
     models, counts = args.models or defaults["models"], dict(args.runs)
+    if len(counts) < len(args.runs):
+        raise ValueError("--runs gives two counts for the same models")
     usual = counts.pop("", defaults["runs"])
     if strays := [model for model in counts if model not in models]:
         raise ValueError(f"--runs names {strays[0]}, but the models are {', '.join(models)}")
     overrides = options.overrides(args)
-    settings_for(**overrides)  # refuse bad values before anything slow
+    for model, changes in share_out(overrides, models).items():
+        settings_for(model, **changes)  # refuse bad values before anything slow
 
     from fastppr.experiments import benchmark
     from fastppr.experiments.runner import Runner

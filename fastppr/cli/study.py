@@ -25,8 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.names == ["smoothing"] and args.datasets:
-        raise ValueError("smoothing always uses the karate club, and takes no --datasets")
+    if set(args.names) == {"smoothing"}:
+        if args.datasets:
+            raise ValueError("smoothing always uses the karate club, and takes no --datasets")
+        if args.device != "cpu":
+            raise ValueError(f"smoothing always runs on the CPU, not on device '{args.device}'")
 
     from fastppr.experiments import smoothing, study
     from fastppr.experiments.runner import Runner

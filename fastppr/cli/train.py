@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastppr.cli import options, own
+from fastppr.experiments.recipe import Recipe
 from fastppr.settings import PSEUDO_LABELS
 
 FORMAT_VERSION = 1
@@ -59,12 +60,14 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
     from tqdm import tqdm
 
     from fastppr import data, training
-    from fastppr.training.pseudo_labels import enlarge
+    from fastppr.experiments.execute import execute
 
     by_rate = args.label_rate is not None
     dataset = data.load(args.dataset or "cora_ml", largest_component=not by_rate)
     fixed_length = {"stopping": "none", "max_epochs": 200} if by_rate else {}
     settings = options.settings(args, dataset.name, **fixed_length)
+    per_class = args.labels_per_class or Recipe.per_class
+    recipe = Recipe(settings, per_class, args.label_rate, args.pseudo_labels, whole_graph=by_rate)
     problem = training.Problem(dataset, args.device)
     print(
         f"{dataset.name}: {dataset.num_nodes:,} nodes, {dataset.adjacency.nnz // 2:,} edges, "
@@ -74,19 +77,8 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
     runs = []
     for number in range(args.runs):
         label = f"run {number + 1}/{args.runs}"
-        if by_rate:
-            split = data.label_rate_split(dataset, args.label_rate, number)
-        else:
-            split = data.paper_split(dataset, number, per_class=args.labels_per_class or 20)
-        seed, labels = args.seed + number, None
         with tqdm(desc=label, unit=" epochs", leave=False, disable=None) as bar:
-            if args.pseudo_labels:
-                split, labels = enlarge(
-                    problem, settings, split, args.pseudo_labels, seed, on_epoch=bar.update
-                )
-            result = training.train_and_test(
-                problem, settings, split, seed, labels=labels, on_epoch=bar.update
-            )
+            _, result = execute(problem, recipe, number, args.seed, bar.update)
         runs.append({"accuracy": result.accuracy, "f1": result.f1, **asdict(result.fit)})
         print(
             f"{label}: accuracy {result.accuracy:.2%} after {result.fit.epochs:,} epochs "
@@ -101,12 +93,13 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
         "device": args.device,
         "seed": args.seed,
         "label_rate": args.label_rate,
-        "labels_per_class": None if by_rate else args.labels_per_class or 20,
+        "labels_per_class": None if by_rate else per_class,
         "pseudo_labels": args.pseudo_labels,
         "runs": len(runs),
     }
     for score in ("accuracy", "f1"):
-        mean, *interval = training.bootstrap([run[score] for run in runs])
+        mean, low, high = training.mean_interval([run[score] for run in runs])
+        interval = [max(low, 0.0), min(high, 1.0)]
         report |= {score: mean, f"{score}_interval": interval if len(runs) > 1 else None}
     seconds, epochs = (sum(run[key] for run in runs) for key in ("seconds", "epochs"))
     return report | {

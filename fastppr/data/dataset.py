@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-Features: TypeAlias = sp.csr_array | np.ndarray
+FeatureArray: TypeAlias = sp.csr_array | np.ndarray
+Features = FeatureArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Dataset:
 
     name: str
     adjacency: sp.csr_array
-    features: Features | None = None
+    features: FeatureArray | None = None
     labels: np.ndarray | None = None
     node_names: np.ndarray | None = None
     class_names: np.ndarray | None = None
@@ -67,7 +68,7 @@ def undirected(adjacency: sp.csr_array) -> sp.csr_array:
     return sp.csr_array(upper + upper.T, dtype=np.float32)
 
 
-def normalize_rows(features: Features) -> Features:
+def normalize_rows(features: FeatureArray) -> FeatureArray:
     """Each row divided by its L1 norm, in float32. Rows of zeros stay so."""
     norms = np.asarray(abs(features).sum(axis=1, dtype=np.float64)).ravel()
     scaled = sp.diags_array(1 / np.where(norms > 0, norms, 1)) @ features

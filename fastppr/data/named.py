@@ -1,24 +1,20 @@
 """Datasets by name: read from FASTPPR_DATA or the user's cache, else downloaded and verified."""
 
 import hashlib
-import http.client
 import os
-import urllib.request
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
-from tqdm import tqdm
 
 from fastppr.data.dataset import Dataset, preprocess
 from fastppr.data.generated import demo
 from fastppr.data.npz import read_npz
 from fastppr.files import atomic_path
 
-TIMEOUT_SECONDS = 30
 
-
-class Source(NamedTuple):
+class RemoteFile(NamedTuple):
     url: str
     blob_sha1: str
 
@@ -27,17 +23,19 @@ _PPNP = (
     "https://raw.githubusercontent.com/gasteigerjo/ppnp/"
     "8514e4dc2c5f1e3047ad915f6a5701c24c9d94dd/ppnp/data"
 )
-SOURCES = {
-    "cora_ml": Source(f"{_PPNP}/cora_ml.npz", "f70cf83ac06ed70900e94c042ff32bbc8ceca086"),
-    "citeseer": Source(f"{_PPNP}/citeseer.npz", "184dd894a26157601bd1d17b99d6ec4561c9de10"),
-    "pubmed": Source(f"{_PPNP}/pubmed.npz", "e7dbba82dd4aaeff5a0e59b23d58158ced3ec42c"),
-    "ms_academic": Source(f"{_PPNP}/ms_academic.npz", "9bdd7da943d86b74297e8d32e99eb64245b52835"),
-    "cora": Source(
+REMOTE_FILES = {
+    "cora_ml": RemoteFile(f"{_PPNP}/cora_ml.npz", "f70cf83ac06ed70900e94c042ff32bbc8ceca086"),
+    "citeseer": RemoteFile(f"{_PPNP}/citeseer.npz", "184dd894a26157601bd1d17b99d6ec4561c9de10"),
+    "pubmed": RemoteFile(f"{_PPNP}/pubmed.npz", "e7dbba82dd4aaeff5a0e59b23d58158ced3ec42c"),
+    "ms_academic": RemoteFile(
+        f"{_PPNP}/ms_academic.npz", "9bdd7da943d86b74297e8d32e99eb64245b52835"
+    ),
+    "cora": RemoteFile(
         "https://github.com/shchur/gnn-benchmark/raw/master/data/npz/cora.npz",
         "b08fd856430b2b7787aa646a33ad51132b4f6f80",
     ),
 }
-NAMES = ("demo", *SOURCES)
+NAMES = ("demo", *REMOTE_FILES)
 
 
 def load(name: str | os.PathLike[str], *, largest_component: bool = True) -> Dataset:
@@ -60,40 +58,35 @@ def locate(name: str | os.PathLike[str]) -> Path:
     for path in places:
         if path.is_file():
             return path
-    if name not in SOURCES:
+    if name not in REMOTE_FILES:
         raise ValueError(
             f"unknown dataset '{name}': expected {', '.join(NAMES)}, the path of an .npz file, "
             "or the name of one in FASTPPR_DATA"
         )
-    source = SOURCES[name]
+    remote = REMOTE_FILES[name]
     try:
-        content = _download(source, cached.name)
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_path(cached) as temporary:
-            temporary.write_bytes(content)
-    except (OSError, http.client.HTTPException) as error:
+        _download(remote, cached)
+    except OSError as error:
         raise OSError(
-            f"could not download {name} ({error}). Fetch {source.url} and save it as "
+            f"could not download {name} ({error}). Fetch {remote.url} and save it as "
             f"{places[0]}, or set FASTPPR_DATA to a folder that holds {cached.name}"
         ) from None
     return cached
 
 
-def _download(source: Source, label: str) -> bytearray:
-    content = bytearray()
-    with (
-        urllib.request.urlopen(source.url, timeout=TIMEOUT_SECONDS) as response,
-        tqdm(desc=label, total=response.length, unit="B", unit_scale=True, disable=None) as bar,
-    ):
-        while chunk := response.read(1 << 16):
-            content += chunk
-            bar.update(len(chunk))
-    digest = blob_sha1(content)
-    if digest != source.blob_sha1:
-        raise OSError(f"its checksum is {digest}, expected {source.blob_sha1}")
-    return content
+def _download(remote: RemoteFile, path: Path) -> None:
+    """The file appears at `path` only when it is whole. pooch cannot check git's checksum."""
+    import pooch  # slow to import, and rarely needed
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as temporary:
+        fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16)
+        fetch(remote.url, temporary, None)
+        digest = blob_sha1(temporary.read_bytes())
+        if digest != remote.blob_sha1:
+            raise OSError(f"its checksum is {digest}, expected {remote.blob_sha1}")
 
 
-def blob_sha1(content: bytes | bytearray) -> str:
+def blob_sha1(content: bytes) -> str:
     """The checksum that `git hash-object` prints, and GitHub shows for a file."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()

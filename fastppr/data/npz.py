@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.npyio import NpzFile
 
-from fastppr.data.dataset import Dataset, Features
+from fastppr.data.dataset import Dataset, FeatureArray
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 _NUMBERS, _INTEGERS = "biuf", "iu"  # NumPy's dtype kinds
@@ -80,7 +80,7 @@ def _floats(archive: NpzFile, key: str) -> np.ndarray:
     return array
 
 
-def _matrix(archive: NpzFile, stem: str, *dense_keys: str) -> Features | None:
+def _matrix(archive: NpzFile, stem: str, *dense_keys: str) -> FeatureArray | None:
     """The CSR matrix under either spelling of `stem`, else a dense one, in float32."""
     for prefix in (f"{stem}_matrix.", f"{stem}_"):
         if any(prefix + part in archive for part in _CSR_PARTS):

@@ -8,11 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from fastppr.experiments import cost, plots, report
+from fastppr.experiments.markdown import table
 from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
-from fastppr.settings import READ_BY, Settings, settings_for
-from fastppr.training import bootstrap, paired_t_test
+from fastppr.settings import Settings, settings_for, share_out
+from fastppr.training import paired_t_test
 
 # Accuracy in % as published by Gasteiger, Bojchevski and Günnemann (ICLR 2019), for comparison.
 PUBLISHED_DATASETS = ("citeseer", "cora_ml", "pubmed", "ms_academic")
@@ -40,13 +41,7 @@ def run(
     Writes benchmark.json, .md and .png into the runner's folder. `overrides` change the settings
     of every model that reads them.
     """
-    changes = {
-        model: {key: overrides[key] for key in overrides if model in READ_BY.get(key, [model])}
-        for model in runs
-    }
-    for key in overrides:
-        if not any(key in own for own in changes.values()):
-            raise ValueError(f"{key} is for {', '.join(READ_BY[key])}, not for {', '.join(runs)}")
+    changes = share_out(overrides, runs)
     names = runner.names(datasets)
     recipes = {
         (source, model): Recipe(settings_for(model, name, **changes[model]))
@@ -82,8 +77,8 @@ def _summary(dataset: str, settings: Settings, results: list[Record]) -> Record:
         "dataset": dataset,
         "model": settings.model,
         "runs": len(results),
-        "accuracy": bootstrap([result["accuracy"] for result in results])._asdict(),
-        "f1": bootstrap([result["f1"] for result in results])._asdict(),
+        "accuracy": report.estimate([result["accuracy"] for result in results]),
+        "f1": report.estimate([result["f1"] for result in results]),
         "published_percent": published.get(dataset) if as_published else None,
         "epochs": fmean(result["epochs"] for result in results),
         "settings": asdict(settings),
@@ -111,13 +106,13 @@ def _p_value(first: Record, second: Record) -> float | None:
 def markdown(rows: list[Record]) -> str:
     """A table of scores and, if the rows were timed, one of costs, for each dataset."""
     text = (
-        "## benchmark\n\nScores are means with 95% bootstrap intervals, in %. "
+        "## benchmark\n\nScores are means with 95% intervals, in %. "
         "p is a paired t-test of accuracy.\n"
     )
     for dataset, own in report.grouped(rows, "dataset").items():
         first = own[0]["model"]
         header = [dataset, "runs", "accuracy", "paper", "F1", f"p against {first}", "epochs"]
-        text += "\n" + report.table(header, [_score_cells(row, first) for row in own])
+        text += "\n" + table(header, [_score_cells(row, first) for row in own])
         if "cost" in own[0]:
             header = [dataset, "ms an epoch", "s to converge", "parameters", "peak MiB"]
             lines = [
@@ -126,7 +121,7 @@ def markdown(rows: list[Record]) -> str:
                 for prefix, field in (("", "cost"), ("PyG ", "pyg_cost"))
                 if field in row
             ]
-            text += "\n" + report.table(header, lines)
+            text += "\n" + table(header, lines)
     return text
 
 

@@ -6,19 +6,21 @@ load, and afresh for every report.
 
 import contextlib
 import multiprocessing
-import resource
+import os
 import signal
 import sys
+import threading
 import time
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from typing import Any
+from multiprocessing.process import BaseProcess
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from fastppr import data, models, training
+from fastppr.experiments.memory import watch_peak
 from fastppr.settings import Settings
 from fastppr.training.schedule import block_length
 
@@ -38,39 +40,26 @@ def measure(
     context = multiprocessing.get_context("forkserver")
     if device == "cpu":  # importing once saves seconds a process, but CUDA must start after a fork
         context.set_forkserver_preload([__name__, f"{__package__}.pyg_models"])
-    ours, theirs = context.Pipe()
-    worker = context.Process(target=_serve, args=(theirs,), daemon=True)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
-    try:
-        resource_tracker.ensure_running()  # or it would start below, and undo the mask
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # inherited: Ctrl-C is ours
-        worker.start()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    theirs.close()
-    try:
-        ours.send((dataset, settings, device, pyg, torch.get_num_threads()))
-        result = ours.recv()
-    except (EOFError, ConnectionError):
-        raise OSError(
-            f"the process that timed {settings.model} on {dataset.name} died, "
-            "perhaps for lack of memory; --no-timing reports the finished runs without it"
-        ) from None
-    finally:
-        worker.kill()
-        worker.join()
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
-def _serve(parent: Connection) -> None:
-    with contextlib.suppress(EOFError, OSError):  # the parent may have been interrupted
-        task = parent.recv()
+    with ProcessPoolExecutor(1, context, initializer=_end_with_parent) as pool:
+        task = pool.submit(_measure, dataset, settings, device, pyg, torch.get_num_threads())
         try:
-            parent.send(_measure(*task))
-        except Exception as error:
-            parent.send(error)
+            return task.result()
+        except BrokenProcessPool:
+            raise OSError(
+                f"the process that timed {settings.model} on {dataset.name} died, "
+                "perhaps for lack of memory; --no-timing reports the finished runs without it"
+            ) from None
+
+
+def _end_with_parent() -> None:
+    """The worker ends at once, and silently, on Ctrl-C or when its parent is killed."""
+
+    def wait() -> None:
+        cast(BaseProcess, multiprocessing.parent_process()).join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 class _Enough(Exception):
@@ -89,10 +78,11 @@ def _measure(
 
         prepare, build = pyg_models.inputs, pyg_models.build
     split = data.paper_split(dataset)
-    before = _peak_bytes(device)
+    torch.optim.Adam([torch.zeros(())])  # Its first use imports much, which is no model's cost.
+    peak_mib = watch_peak(device)
     inputs = prepare(dataset, device)
     model = build(settings, dataset.num_features, dataset.num_classes).to(device)
-    block = block_length(list(model.state_dict().values()))  # a GPU reports epochs in blocks
+    block = block_length(model)  # a GPU reports epochs in blocks
     start, stamps = time.perf_counter(), []
 
     def on_epoch() -> None:
@@ -101,19 +91,15 @@ def _measure(
             raise _Enough
 
     endless = replace(settings, max_epochs=sys.maxsize, patience=sys.maxsize)
+    stopping = None if settings.stopping == "none" else split.stopping
     with contextlib.suppress(_Enough):
-        training.fit(model, inputs, np.asarray(dataset.labels), *split[:2], endless, on_epoch)
+        training.fit(
+            model, inputs, np.asarray(dataset.labels), split.train, stopping, endless, on_epoch
+        )
     seconds = float(np.median(np.diff(stamps[::block])))
     return {
         "ms_per_epoch": 1000 * seconds / block,
         "setup_seconds": max(stamps[0] - start - seconds, 0.0),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "peak_mib": (_peak_bytes(device) - before) / 2**20,
+        "peak_mib": peak_mib(),
     }
-
-
-def _peak_bytes(device: str) -> int:
-    if device != "cpu":
-        return torch.cuda.max_memory_allocated(device) if torch.cuda.is_initialized() else 0
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

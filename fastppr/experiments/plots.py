@@ -50,7 +50,8 @@ def _panels(
 
 def _percent(estimates: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     """The means, and the lengths of the error bars below and above them."""
-    mean, low, high = (100 * np.array([e[f] for e in estimates]) for f in ("mean", "low", "high"))
+    ends = np.array([[e["mean"], e["low"], e["high"]] for e in estimates], float)
+    mean, low, high = 100 * ends.T  # The missing ends of a single run become NaN, and draw no bar.
     return mean, np.abs([mean - low, high - mean])
 
 

@@ -1,7 +1,6 @@
-"""Markdown tables and the files of a report."""
+"""The estimates in a report, and its files."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import fastppr
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
 from fastppr.files import write_text
-from fastppr.training import Estimate
+from fastppr.training import Estimate, mean_interval
 
 FORMAT_VERSION = 1
 
@@ -36,21 +35,15 @@ def grouped(rows: Iterable[Record], field: str) -> dict[Any, list[Record]]:
     return groups
 
 
-def percent(estimate: Record) -> str:
-    """A mean from 0 to 1 with its interval, as "85.09 ± 0.25". A single run has no interval."""
-    value = Estimate(*(100 * estimate[field] for field in Estimate._fields))
-    return f"{value.mean:.2f} ± {value.margin:.2f}" if value.margin else f"{value.mean:.2f}"
+def estimate(values: Sequence[float]) -> Record:
+    """`mean`, `low` and `high` for JSON. A single run has no interval, so its ends are None."""
+    found = mean_interval(values)._asdict()
+    return found if len(values) > 1 else found | {"low": None, "high": None}
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table whose columns also line up as plain text. Cells are text, never markup."""
-    cells = [[_escaped(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def _escaped(text: str) -> str:
-    """An underscore inside a word is no markup, and stays readable."""
-    return re.sub(r"[\\|<>\[\]*`&$~]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+def percent(found: Record) -> str:
+    """An `estimate` from 0 to 1 as "85.09 ± 0.25"."""
+    if found["low"] is None:
+        return f"{100 * found['mean']:.2f}"
+    value = Estimate(*(100 * found[field] for field in Estimate._fields))
+    return f"{value.mean:.2f} ± {value.margin:.2f}"

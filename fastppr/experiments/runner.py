@@ -6,16 +6,23 @@ import time
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastppr import __version__, data, training
+from fastppr import data, training
+from fastppr.experiments.execute import execute
 from fastppr.experiments.progress import Progress
 from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.scores import scores
 from fastppr.experiments.store import Record, Store
-from fastppr.training.pseudo_labels import enlarge
+
+# The oldest release whose runs this one would repeat, up to rounding. It is part of each run's key,
+# so raise it only when a change makes the same recipe mean another experiment.
+SAME_RESULTS_SINCE = "0.1.0"
+# The settings that are younger than that release, each with the value that its runs stand for.
+LATER_SETTINGS: dict[str, Any] = {}
 
 
 class Runner:
@@ -59,25 +66,20 @@ class Runner:
         return results
 
     def _execute(self, trial: Trial) -> Record:
-        recipe, seed = trial.recipe, self.seed + trial.run
-        problem = self.problem(trial.dataset, recipe.whole_graph)
-        split = _split(problem.dataset, recipe, trial.run)
-        used, labels = split, None
-        if recipe.pseudo_labels:
-            used, labels = enlarge(problem, recipe.settings, split, recipe.pseudo_labels, seed)
-        run = training.train_and_test(problem, recipe.settings, used, seed, labels=labels)
-        return scores(problem, recipe.settings, split, run) | asdict(run.fit)
+        problem = self.problem(trial.dataset, trial.recipe.whole_graph)
+        split, run = execute(problem, trial.recipe, trial.run, self.seed)
+        return scores(problem, trial.recipe.settings, split, run) | asdict(run.fit)
 
     def _key(self, trial: Trial) -> Record:
         problem, digest = self._prepared(trial.dataset, trial.recipe.whole_graph)
         return {
-            "fastppr": __version__,
+            "fastppr": SAME_RESULTS_SINCE,
             "dataset": problem.dataset.name,
             "content": digest,
             "device": problem.device.type,
             "seed": self.seed,
             "run": trial.run,
-            **asdict(trial.recipe),
+            **_described(trial.recipe),
         }
 
     def _prepared(self, name: str, whole_graph: bool) -> tuple[training.Problem, str]:
@@ -88,10 +90,13 @@ class Runner:
         return self._problems[name, whole_graph]
 
 
-def _split(dataset: data.Dataset, recipe: Recipe, run: int) -> data.Split:
-    if recipe.label_rate is None:
-        return data.paper_split(dataset, run, per_class=recipe.per_class)
-    return data.label_rate_split(dataset, recipe.label_rate, run)
+def _described(recipe: Recipe) -> Record:
+    """The recipe as a key holds it. A later setting counts only where it has another value."""
+    description = asdict(recipe)
+    for name, value in LATER_SETTINGS.items():
+        if description["settings"][name] == value:
+            del description["settings"][name]
+    return description
 
 
 def _digest(dataset: data.Dataset) -> str:

@@ -10,8 +10,9 @@ import torch
 
 from fastppr import Graph, models
 from fastppr.experiments import plots, report
+from fastppr.experiments.markdown import table
 from fastppr.experiments.runner import Runner
-from fastppr.training import bootstrap, predict
+from fastppr.training import predict
 
 DEPTHS = (1, 2, 3, 4, 5, 10, 30)
 HIDDEN, OUTPUTS = 16, 2
@@ -30,7 +31,7 @@ def run(runner: Runner, runs: int = 5) -> str:
     draws = [_outputs(graph, runner.seed + run) for run in range(runs)]
     rows = [
         {"series": model, "x": depth, "runs": runs}
-        | bootstrap([_share_outside(draw[model][depth], limit) for draw in draws])._asdict()
+        | report.estimate([_share_outside(draw[model][depth], limit) for draw in draws])
         for model in draws[0]
         for depth in DEPTHS
     ]
@@ -40,7 +41,7 @@ def run(runner: Runner, runs: int = 5) -> str:
     text = (
         "## smoothing: untrained networks on the karate club\n\n"
         "share of the output that is not a multiple of √degree, %, by depth\n\n"
-        + report.table([f"runs: {runs}", *map(str, DEPTHS)], lines)
+        + table([f"runs: {runs}", *map(str, DEPTHS)], lines)
     )
     report.write(runner, "smoothing", {"device": "cpu", "rows": rows}, text)
     factions = np.array([f"{faction}'s faction" for _, faction in club.nodes(data="club")])

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import product
 
 from fastppr.experiments import plots, report
+from fastppr.experiments.markdown import table
 from fastppr.experiments.recipe import Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
 from fastppr.experiments.studies import STUDIES
-from fastppr.training import bootstrap
 
 
 def run(runner: Runner, name: str, datasets: Sequence[str] | None = None, runs: int = 5) -> str:
@@ -24,7 +24,7 @@ def run(runner: Runner, name: str, datasets: Sequence[str] | None = None, runs: 
             lines.append([series, *(cells.get(x, "") for x in columns)])
         counts = sorted({row["runs"] for row in own})
         span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
-        text += "\n" + report.table([f"{dataset}, runs: {span}", *columns], lines)
+        text += "\n" + table([f"{dataset}, runs: {span}", *columns], lines)
     report.write(runner, name, {"rows": rows}, text)
     plots.study(runner.folder / f"{name}.png", study, rows)
     return text
@@ -51,5 +51,5 @@ def measure(runner: Runner, name: str, datasets: Sequence[str], runs: int) -> li
                 values.append(value)
         if values:
             place = {"dataset": names[source], "series": point.series, "x": point.x}
-            rows.append(place | bootstrap(values)._asdict() | {"runs": len(values)})
+            rows.append(place | report.estimate(values) | {"runs": len(values)})
     return rows

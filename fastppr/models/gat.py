@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import Features, Linear, glorot, matmul
+from fastppr.models.mlp import FeatureTensor, Linear, glorot, matmul
 
 NEGATIVE_SLOPE = 0.2
 
@@ -25,10 +25,17 @@ class _Neighbourhood:
     """
 
     def __init__(self, graph: Graph, wanted: Tensor, heads: int) -> None:
-        edges, loops = graph.edges.long(), wanted.unique()
-        keep = torch.isin(edges[1], loops) & (edges[0] != edges[1])
+        edges, weights, loops = graph.edges.long(), graph.edge_weight, wanted.unique()
+        if weights is None:
+            weights = torch.ones(graph.num_edges, device=graph.device)
+        if (weights < 0).any():
+            raise ValueError("GAT needs edge weights that are not negative")
+        keep = torch.isin(edges[1], loops) & (edges[0] != edges[1]) & (weights > 0)
         edges = torch.cat([edges[:, keep], loops.expand(2, -1)], dim=1)
-        self.nodes, edges = edges[:, edges[1].argsort(stable=True)].unique(return_inverse=True)
+        order = edges[1].argsort(stable=True)
+        self.nodes, edges = edges[:, order].unique(return_inverse=True)
+        logs = F.pad(weights[keep].log(), (0, len(loops)))[order]
+        self.log_weights = logs.repeat_interleave(heads) if logs.any() else None
 
         def by_head(ids: Tensor) -> Tensor:
             return (ids[..., None] * heads + torch.arange(heads, device=ids.device)).flatten(-2)
@@ -57,6 +64,8 @@ class _Attention(nn.Module):
         )
         scores = as_source.gather(0, edges.source) + as_target.gather(0, edges.target)
         scores = F.leaky_relu(scores, NEGATIVE_SLOPE)
+        if edges.log_weights is not None:
+            scores = scores + edges.log_weights.to(scores.dtype)
         peaks = torch.full_like(as_target, -torch.inf)
         peaks.scatter_reduce_(0, edges.target, scores.detach(), "amax")
         weights = (scores - peaks.gather(0, edges.target)).exp()
@@ -71,7 +80,8 @@ class _Attention(nn.Module):
 class GAT(nn.Module):
     """Veličković et al.'s network: `heads` heads of `hidden` units with ELU, and one output head.
 
-    `edge_dropout` applies to the attention weights. The graph's own weights are not used.
+    `edge_dropout` applies to the attention weights. An edge of weight w counts as w edges, and
+    every node has one loop of weight 1.
     """
 
     capturable = True
@@ -93,10 +103,10 @@ class GAT(nn.Module):
         )
         self.layers.append(_Attention(inputs[-1], num_classes, 1, dropout, edge_dropout))
 
-    def forward(self, x: Features, graph: Graph) -> Tensor:
+    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
         return self.restrict(x, graph, torch.arange(graph.num_nodes, device=graph.device))()
 
-    def restrict(self, x: Features, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
+    def restrict(self, x: FeatureTensor, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
         """A function for the logits of the nodes in `index`."""
         stages: list[tuple[_Attention, _Neighbourhood]] = []
         for layer in reversed(cast(list[_Attention], self.layers)):

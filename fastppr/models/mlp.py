@@ -8,7 +8,7 @@ from torch import Tensor, nn
 import fastppr
 from fastppr import Graph, SparseFeatures
 
-Features = Tensor | SparseFeatures
+FeatureTensor = Tensor | SparseFeatures
 
 # MKL multiplies by a matrix of fewer columns than this up to 6 times faster if it is column-major.
 NARROW = 16
@@ -38,7 +38,7 @@ class Linear(nn.Module):
         self.dropout = dropout
         self.relu = relu
 
-    def forward(self, x: Features) -> Tensor:
+    def forward(self, x: FeatureTensor) -> Tensor:
         p = self.dropout if self.training else 0.0
         if isinstance(x, SparseFeatures):
             return fastppr.sparse_linear(x, self.weight, p)
@@ -72,7 +72,7 @@ class MLP(nn.Module):
         super().__init__()
         self.layers = linear_stack([num_features, *[hidden] * (layers - 1), num_classes], dropout)
 
-    def forward(self, x: Features, graph: Graph | None = None) -> Tensor:
+    def forward(self, x: FeatureTensor, graph: Graph | None = None) -> Tensor:
         for layer in self.layers:
             x = h = layer(x)
         return h

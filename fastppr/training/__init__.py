@@ -1,7 +1,7 @@
 """One training loop for every model, the paper's protocol around it, and its statistics."""
 
 from fastppr.training.loop import Fit, fit, predict
-from fastppr.training.metrics import Estimate, accuracy, bootstrap, f1, paired_t_test
+from fastppr.training.metrics import Estimate, accuracy, bootstrap, f1, mean_interval, paired_t_test
 from fastppr.training.protocol import (
     Problem,
     Run,
@@ -22,6 +22,7 @@ __all__ = [
     "evaluate",
     "f1",
     "fit",
+    "mean_interval",
     "model_inputs",
     "paired_t_test",
     "predict",

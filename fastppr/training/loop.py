@@ -12,15 +12,20 @@ from torch import Tensor, nn
 
 from fastppr.settings import Settings
 from fastppr.training.epoch import Epoch
-from fastppr.training.schedule import block_length, captured_if_possible, copy_state, run_epochs
+from fastppr.training.schedule import block_length, captured_if_possible, run_epochs
+from fastppr.training.snapshots import restore_snapshot, take_snapshot, tensors_of
 from fastppr.training.stopping import EarlyStopping
 
-Integers = Tensor | np.ndarray
+Integers = Tensor | np.ndarray | Sequence[int]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`best_epoch` counts from 1. `seconds` is the time in the epochs, without set-up."""
+    """What `fit` did. `best_epoch` counts from 1, and `seconds` leaves out the set-up.
+
+    >>> Fit(epochs=250, best_epoch=140, seconds=1.0).best_epoch
+    140
+    """
 
     epochs: int
     best_epoch: int
@@ -38,58 +43,89 @@ def fit(
 ) -> Fit:
     """Train `model(*inputs)` in place, and leave it in evaluation mode with its best weights.
 
-    `labels` [N] holds class ids, and is read only at `train` and `stopping`, which are node ids
-    or masks. With `settings.stopping` "none", `stopping` is ignored and the last weights stay.
+    Args:
+        model: Any module that `torch.optim.Adam` can train and that returns logits [N, classes].
+        labels: Class ids [N]. They are read only at `train` and `stopping`.
+        train: Node ids, or a boolean mask [N].
+        stopping: The nodes that decide when to stop and which epoch to keep. With
+            `settings.stopping` "none" there must be none, and the last weights stay.
+        settings: How to train. The fields that describe a network belong to `models.build`.
+        on_epoch: Called after each epoch, as for a progress bar.
+
+    >>> import torch
+    >>> from fastppr.settings import settings_for
+    >>> x, labels = torch.eye(4), torch.tensor([0, 1, 0, 1])
+    >>> model, settings = torch.nn.Linear(4, 2), settings_for(stopping="none", max_epochs=100)
+    >>> fit(model, (x,), labels, train=[0, 1, 2, 3], settings=settings).epochs
+    100
+    >>> predict(model, (x,)).argmax(1)
+    tensor([0, 1, 0, 1])
     """
     settings = settings or Settings()
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise ValueError("the model has no parameters to train")
-    device = next(model.parameters()).device
-    labels = torch.as_tensor(labels, device=device)
-    if labels.ndim != 1 or labels.is_floating_point():
+    labels = torch.as_tensor(labels, device=next(model.parameters()).device)
+    if labels.ndim != 1 or labels.is_floating_point() or labels.is_complex():
         raise ValueError(f"labels must be class ids [N], got {labels.dtype} {list(labels.shape)}")
-    watched = None if settings.stopping == "none" else _node_ids(stopping, labels, "stopping")
-    nodes = _node_ids(train, labels, "train"), watched
-    epoch = captured_if_possible(Epoch(model, inputs, labels.long(), *nodes, settings), model)
+    labels = labels.long()
+    watched = _stopping_nodes(stopping, labels, settings)
+    train = _labelled_nodes("train", train, labels)
+    if any(map(nn.parameter.is_lazy, tensors_of(model).values())):
+        predict(model, inputs)  # The first pass gives lazy parameters their shapes.
+    epoch = captured_if_possible(Epoch(model, inputs, labels, train, watched, settings), model)
 
-    state = [tensor.detach() for tensor in (*model.parameters(), *model.buffers())]
-    best = [tensor.clone() for tensor in state]
     rule = EarlyStopping(settings.patience, watch_accuracy=settings.stopping == "paper")
-    results = run_epochs(epoch, state, settings.max_epochs, block_length(state))
-    start, best_epoch = time.perf_counter(), 0
-    for epochs, ((accuracy, loss), weights) in enumerate(results, 1):
+    results = run_epochs(epoch, model, settings.max_epochs, block_length(model))
+    start = time.perf_counter()
+    for epochs, ((accuracy, loss), snapshot) in enumerate(results, 1):
         if not math.isfinite(loss):
             raise ValueError(
                 f"the loss is {loss} at epoch {epochs}: lower the learning rate, "
                 "or check that the features are finite and of moderate size"
             )
         if epochs == settings.max_epochs if watched is None else rule.observe(accuracy, loss):
-            copy_state(best, weights)
-            best_epoch = epochs
+            best, best_epoch = snapshot or take_snapshot(model), epochs
         if on_epoch is not None:
             on_epoch()
         if rule.exhausted:
             break
     seconds = time.perf_counter() - start
-    copy_state(state, best)
+    restore_snapshot(model, best)
     model.eval()
     return Fit(epochs, best_epoch, seconds)
 
 
 @torch.no_grad()
 def predict(model: nn.Module, inputs: Sequence[Any]) -> Tensor:
-    """The logits [N, classes] of all nodes. Puts the model in evaluation mode."""
+    """The logits [N, classes] of all nodes. Puts the model in evaluation mode.
+
+    >>> import torch
+    >>> predict(torch.nn.Linear(4, 2), (torch.ones(10, 4),)).shape
+    torch.Size([10, 2])
+    """
     return model.eval()(*inputs)
 
 
-def _node_ids(nodes: Integers | None, labels: Tensor, name: str) -> Tensor:
-    ids = torch.as_tensor([] if nodes is None else nodes, device=labels.device)
+def _stopping_nodes(nodes: Integers | None, labels: Tensor, settings: Settings) -> Tensor | None:
+    given = nodes is not None and len(nodes) > 0
+    if settings.stopping == "none":
+        if given:
+            raise ValueError('stopping nodes were given, but the settings have stopping="none"')
+        return None
+    if nodes is None or not given:
+        raise ValueError(
+            'there are no stopping nodes; stopping="none" in the settings trains without any'
+        )
+    return _labelled_nodes("stopping", nodes, labels)
+
+
+def _labelled_nodes(name: str, nodes: Integers, labels: Tensor) -> Tensor:
+    ids = torch.as_tensor(nodes, device=labels.device)
     if ids.dtype == torch.bool and ids.shape == labels.shape:
         ids = ids.nonzero().flatten()
     if ids.numel() == 0:
-        hint = '; stopping="none" in the settings trains without any' * (name == "stopping")
-        raise ValueError(f"there are no {name} nodes{hint}")
-    if ids.ndim != 1 or ids.is_floating_point() or ids.dtype == torch.bool:
+        raise ValueError(f"there are no {name} nodes")
+    if ids.ndim != 1 or ids.is_floating_point() or ids.dtype in (torch.bool, torch.uint8):
         raise ValueError(
             f"{name} must be node ids or a mask of {len(labels)} nodes, "
             f"got {ids.dtype} {list(ids.shape)}"

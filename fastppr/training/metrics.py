@@ -1,15 +1,22 @@
 """The scores and statistics of Predict then Propagate."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 RESAMPLES = 1000
+# The percentile bootstrap covers 85% of the time at 5 runs, 93% at 20 and about 95% from here on.
+FEWEST_RUNS_TO_BOOTSTRAP = 100
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval."""
+    """A mean and its 95% interval.
+
+    >>> Estimate(mean=10.0, low=9.0, high=12.0).margin
+    2.0
+    """
 
     mean: float
     low: float
@@ -22,11 +29,20 @@ class Estimate(NamedTuple):
 
 
 def accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """The share of the classes `predicted` [M] that equal `labels` [M].
+
+    >>> accuracy(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 1]))
+    0.75
+    """
     return float(np.mean(predicted == labels))
 
 
 def f1(predicted: np.ndarray, labels: np.ndarray) -> float:
-    """The harmonic mean of macro precision and macro recall, over the classes that occur."""
+    """The harmonic mean of macro precision and macro recall, over the classes that occur.
+
+    >>> round(f1(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 1])), 3)
+    0.789
+    """
     size = int(max(predicted.max(), labels.max())) + 1
     hits, claimed, actual = (
         np.bincount(classes, minlength=size)
@@ -37,16 +53,40 @@ def f1(predicted: np.ndarray, labels: np.ndarray) -> float:
     return float(2 * precision * recall / (precision + recall)) if hits.any() else 0.0
 
 
-def bootstrap(values: Sequence[float] | np.ndarray) -> Estimate:
-    """The mean of `values`, with the percentile interval of 1,000 seeded resamples."""
-    if len(values) == 0:
+def mean_interval(values: Sequence[float] | np.ndarray) -> Estimate:
+    """The mean of the runs' `values`, with a 95% interval.
+
+    Below 100 runs the interval is Student's t. From 100 on it is the paper's percentile bootstrap
+    of 1,000 seeded resamples. One run says nothing about the spread, so its interval is unbounded.
+
+    >>> estimate = mean_interval([0.84, 0.85, 0.86, 0.85, 0.85])
+    >>> f"{estimate.mean:.3f} ± {estimate.margin:.3f}"
+    '0.850 ± 0.009'
+    """
+    from scipy.special import stdtrit  # slow to import, and training does not need it
+
+    runs = len(values)
+    if runs == 0:
         raise ValueError("an interval needs at least one value")
-    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    return Estimate(float(np.mean(values)), *np.percentile(means, [2.5, 97.5]).tolist())
+    mean = float(np.mean(values))
+    if runs == 1:
+        return Estimate(mean, -math.inf, math.inf)
+    if runs < FEWEST_RUNS_TO_BOOTSTRAP:
+        margin = float(stdtrit(runs - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(runs))
+        return Estimate(mean, mean - margin, mean + margin)
+    means = np.random.default_rng(0).choice(values, (RESAMPLES, runs)).mean(axis=1)
+    return Estimate(mean, *np.percentile(means, [2.5, 97.5]).tolist())
+
+
+bootstrap = mean_interval  # The paper's protocol knows the interval by this name.
 
 
 def paired_t_test(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """The two-sided p-value for equal means of runs paired by position; None for under two."""
+    """The two-sided p-value for equal means of runs paired by position; None for under two.
+
+    >>> round(paired_t_test([0.85, 0.84, 0.87], [0.83, 0.83, 0.84]), 3)
+    0.074
+    """
     from scipy.stats import ttest_rel  # slow to import, and training does not need it
 
     if len(first) != len(second):

@@ -10,7 +10,7 @@ from torch import nn
 
 from fastppr import Graph, SparseFeatures, models
 from fastppr.data import Dataset, Split
-from fastppr.models.mlp import Features
+from fastppr.models.mlp import FeatureTensor
 from fastppr.settings import Settings
 from fastppr.training import metrics
 from fastppr.training.loop import Fit, fit, predict
@@ -20,7 +20,9 @@ from fastppr.training.loop import Fit, fit, predict
 SPARSE_DENSITY = 0.4
 
 
-def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
+def model_inputs(
+    dataset: Dataset, device: str | torch.device = "cpu"
+) -> tuple[FeatureTensor, Graph]:
     """The features and the graph as the models take them."""
     device = usable_device(device)
     features = dataset.features
@@ -28,7 +30,7 @@ def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[
         raise ValueError(f"{dataset.name} has no node features")
     sparse = sp.issparse(features)
     filled = sp.csr_array(features).nnz if sparse else np.count_nonzero(features)
-    x: Features
+    x: FeatureTensor
     if filled <= SPARSE_DENSITY * dataset.num_nodes * dataset.num_features:
         x = SparseFeatures(sp.csr_array(features, dtype=np.float32))
     else:
@@ -90,7 +92,8 @@ def train(
     dataset = problem.dataset
     model = models.build(settings, dataset.num_features, dataset.num_classes).to(problem.device)
     labels = problem.labels if labels is None else labels
-    return model, fit(model, problem.inputs, labels, *split[:2], settings, on_epoch)
+    stopping = None if settings.stopping == "none" else split.stopping
+    return model, fit(model, problem.inputs, labels, split.train, stopping, settings, on_epoch)
 
 
 def evaluate(problem: Problem, model: nn.Module, fitted: Fit, test: np.ndarray) -> Run:

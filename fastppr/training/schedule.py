@@ -6,51 +6,51 @@ copy of the weights after each, and the host reads a block's scores at once. The
 same as one epoch at a time; at most a block's epochs are wasted.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
+
+from fastppr.training.snapshots import Snapshot, take_snapshot, tensors_of
 
 BLOCK_EPOCHS = 16  # more saves synchronisations, and wastes more epochs at the end
 BLOCK_BYTES = 1 << 28  # the most memory for a block's copies of the weights
 WARM_UP_EPOCHS = 3  # run before capture, so that libraries have made their workspaces
 
 
-def block_length(state: list[Tensor]) -> int:
+def block_length(model: nn.Module) -> int:
     """How many epochs to run between two readings of the scores."""
-    if not any(tensor.is_cuda for tensor in state):
+    tensors = tensors_of(model).values()
+    if not any(tensor.is_cuda for tensor in tensors):
         return 1
-    return max(1, min(BLOCK_EPOCHS, BLOCK_BYTES // sum(tensor.nbytes for tensor in state)))
+    size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+    return max(1, min(BLOCK_EPOCHS, BLOCK_BYTES // size))
 
 
 def run_epochs(
-    epoch: Callable[[], Tensor], state: list[Tensor], count: int, block: int
-) -> Iterator[tuple[list[float], list[Tensor]]]:
-    """Yield each epoch's scores and the `state` it left, which is valid until the next is taken."""
-    if block == 1:
-        for _ in range(count):
-            yield epoch().tolist(), state
-        return
-    copies = [[torch.empty_like(tensor) for tensor in state] for _ in range(block)]
+    epoch: Callable[[], Tensor], model: nn.Module, count: int, block: int
+) -> Iterator[tuple[list[float], Snapshot | None]]:
+    """Yield each epoch's scores, and the weights that it left if the model has since moved on."""
     for start in range(0, count, block):
-        scores = []
-        for copy in copies[: count - start]:
+        if block == 1:
+            yield epoch().tolist(), None
+            continue
+        scores, snapshots = [], []
+        for _ in range(min(block, count - start)):
             scores.append(epoch().clone())
-            copy_state(copy, state)
-        yield from zip(torch.stack(scores).tolist(), copies, strict=False)
+            snapshots.append(take_snapshot(model))
+        yield from zip(torch.stack(scores).tolist(), snapshots, strict=True)
 
 
-def copy_state(targets: list[Tensor], sources: list[Tensor]) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target.copy_(source)
+def will_be_captured(model: nn.Module) -> bool:
+    """Only a model that says so is captured: another may read values back or branch on them."""
+    devices = {tensor.device for tensor in tensors_of(model).values()}
+    return getattr(model, "capturable", False) and [d.type for d in devices] == ["cuda"]
 
 
 def captured_if_possible(epoch: Callable[[], Tensor], model: nn.Module) -> Callable[[], Tensor]:
-    """Only a model that says so is captured: another may read values back or branch on them."""
-    device = next(model.parameters()).device
-    if device.type == "cuda" and getattr(model, "capturable", False):
-        return _Captured(epoch, device)
-    return epoch
+    return _Captured(epoch, next(model.parameters()).device) if will_be_captured(model) else epoch
 
 
 class _Captured:
@@ -70,7 +70,8 @@ class _Captured:
         with torch.cuda.device(self._device):
             if self._calls <= WARM_UP_EPOCHS:
                 self._stream.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(self._stream):
+                with torch.cuda.stream(self._stream), warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "This instance was constructed with captur")
                     self._scores = self._epoch()
                 torch.cuda.current_stream().wait_stream(self._stream)
                 return self._scores

@@ -9,7 +9,8 @@ from scipy.stats import ttest_rel
 
 from fastppr.cli import main
 from fastppr.cli.study import SUMMARIES
-from fastppr.experiments import report, studies
+from fastppr.experiments import markdown as tables
+from fastppr.experiments import studies
 
 PNG = b"\x89PNG"
 
@@ -68,6 +69,7 @@ def test_a_killed_benchmark_keeps_its_finished_runs(tmp_path, capsys):
     ("flags", "message"),
     [
         (["--runs", "jk=3"], "--runs names jk"),
+        (["--runs", "3", "4"], "two counts"),
         (["--alpha", "2"], "alpha must be"),
         (["--models", "gcn", "--heads", "2"], "heads is for gat, ngcn, not for gcn"),
         (["--datasets", "demo", "nonesuch"], "unknown dataset 'nonesuch'"),
@@ -114,16 +116,19 @@ def test_a_deep_gcn_over_smooths_and_appnp_does_not(tmp_path):
     assert share["APPNP", 30] == pytest.approx(share["APPNP", 10], rel=0.1)
 
 
-def test_smoothing_never_claims_a_device_that_it_did_not_use(tmp_path, capsys, monkeypatch):
-    command = ["study", "smoothing", "--runs", "1", "--out", str(tmp_path), "--device"]
-    assert main([*command, "abacus"]) == 2
-    assert "device 'abacus'" in capsys.readouterr().err
-    monkeypatch.setattr("fastppr.training.usable_device", lambda device: None)
-    assert main([*command, "cuda"]) == 0
-    assert json.loads((tmp_path / "smoothing.json").read_bytes())["device"] == "cpu"
+def test_smoothing_refuses_a_device_that_it_would_not_use(tmp_path, capsys):
+    assert main(["study", "smoothing", "--out", str(tmp_path), "--device", "cuda"]) == 2
+    assert "always runs on the CPU" in capsys.readouterr().err
+
+
+def test_a_single_run_is_reported_without_an_interval(tmp_path):
+    assert main(benchmark(tmp_path, "--models", "mlp", "--runs", "1", "--no-timing")) == 0
+    (row,) = rows_of(tmp_path / "benchmark.json")
+    assert (row["accuracy"]["low"], row["accuracy"]["high"]) == (None, None)
+    assert "±" not in (tmp_path / "benchmark.md").read_text(encoding="utf-8")
 
 
 def test_table_cells_stay_text():
-    text = report.table(["a|b <i> _x_", "cora_ml"], [["two\nlines", "1"]])
+    text = tables.table(["a|b <i> _x_", "cora_ml"], [["two\nlines", "1"]])
     assert text.splitlines()[0] == r"| a\|b \<i\> \_x\_ | cora_ml |"
     assert len(text.splitlines()) == 3

@@ -100,3 +100,10 @@ def test_time_left_weighs_each_recipe_by_its_own_runs(capsys):
         progress.advance(fast[0], 1.0)
         progress.advance(slow[0], 60.0)
     assert "3/7 demo gat run 1 took 60.0 s; about 01:03 left" in capsys.readouterr().err
+
+
+def test_a_new_release_finds_the_runs_of_an_old_one(tmp_path):
+    Runner(tmp_path).complete(trials(1))
+    (path,) = (tmp_path / "runs").iterdir()
+    key = json.loads(path.read_text())["key"]
+    assert key["fastppr"] == "0.1.0" and len(key["settings"]) == 14

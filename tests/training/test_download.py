@@ -43,8 +43,10 @@ def cache(tmp_path, monkeypatch):
 def server(cache, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.body = 0, 200, CONTENT
-        source = named.Source(f"http://127.0.0.1:{server.server_port}/", named.blob_sha1(CONTENT))
-        monkeypatch.setattr(named, "SOURCES", {"toy": source})
+        source = named.RemoteFile(
+            f"http://127.0.0.1:{server.server_port}/", named.blob_sha1(CONTENT)
+        )
+        monkeypatch.setattr(named, "REMOTE_FILES", {"toy": source})
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -63,7 +65,7 @@ def test_a_dataset_is_downloaded_once(server, cache):
 
 @pytest.mark.parametrize(
     "status, body, cause",
-    [(200, CONTENT[::-1], "checksum"), (200, CONTENT[:50], "checksum"), (404, b"", "404")],
+    [(200, CONTENT[::-1], "checksum"), (200, CONTENT[:50], "IncompleteRead"), (404, b"", "404")],
     ids=["altered", "cut short", "missing"],
 )
 def test_a_bad_download_leaves_nothing_and_says_where_the_file_goes(
@@ -73,7 +75,7 @@ def test_a_bad_download_leaves_nothing_and_says_where_the_file_goes(
     with pytest.raises(OSError, match=cause) as caught:
         data.load("toy")
     assert str(cache / "toy.npz") in str(caught.value)
-    assert named.SOURCES["toy"].url in str(caught.value)
+    assert named.REMOTE_FILES["toy"].url in str(caught.value)
     assert not list(cache.glob("*"))
 
 
@@ -81,7 +83,7 @@ def test_offline_the_error_names_the_users_folder(server, tmp_path, monkeypatch)
     def offline(*args, **kwargs):
         raise OSError("Network is unreachable")
 
-    monkeypatch.setattr(named.urllib.request, "urlopen", offline)
+    monkeypatch.setattr("requests.get", offline)
     monkeypatch.setenv("FASTPPR_DATA", str(tmp_path))
     with pytest.raises(OSError, match="unreachable") as caught:
         data.load("toy")

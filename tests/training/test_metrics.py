@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastppr.training import accuracy, bootstrap, f1, paired_t_test
+from fastppr.training import accuracy, bootstrap, f1, mean_interval, paired_t_test
 
 
 def test_f1_is_the_harmonic_mean_of_macro_precision_and_recall():
@@ -19,6 +19,22 @@ def test_the_bootstrap_interval_agrees_with_the_normal_one_and_repeats():
     assert estimate.low < estimate.mean == values.mean() < estimate.high
     assert estimate.margin == pytest.approx(1.96 * values.std() / 20, rel=0.15)
     assert bootstrap(values) == estimate
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 5, 20, 99])
+def test_an_interval_covers_the_true_mean_95_times_in_100(runs):
+    estimates = map(mean_interval, np.random.default_rng(runs).normal(size=(3000, runs)))
+    covered = np.mean([low <= 0 <= high for _, low, high in estimates])
+    assert covered == (1 if runs == 1 else pytest.approx(0.95, abs=0.012))
+
+
+def test_the_bootstrap_covers_from_the_first_count_that_uses_it():
+    estimates = list(map(mean_interval, np.random.default_rng(0).normal(size=(2000, 100))))
+    assert np.mean([low <= 0 <= high for _, low, high in estimates]) == pytest.approx(
+        0.95, abs=0.015
+    )
+    mean, low, high = estimates[0]
+    assert mean - low != pytest.approx(high - mean)  # Student's interval is symmetric.
 
 
 def test_the_t_test_pairs_runs():

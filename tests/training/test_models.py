@@ -1,5 +1,7 @@
 """Each model against PyG's layers with copied weights, or against its formula on dense matrices."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -85,6 +87,15 @@ def test_gat_equals_pyg(x, edges, graph, layers, scale):
     assert_same_function(model(x * scale, graph), h, model.parameters())
 
 
+def test_gat_counts_a_weight_as_so_many_edges(x, edges):
+    model, counts = build("gat"), torch.arange(edges.shape[1]) % 4
+    repeated = fastppr.Graph(edges.repeat_interleave(counts, dim=1), NODES)
+    weighted = fastppr.Graph(edges, NODES, counts.double())
+    assert_same_function(model(x, weighted), model(x, repeated), model.parameters())
+    with pytest.raises(ValueError, match="not negative"):
+        model(x, fastppr.Graph(edges, NODES, -counts.double(), normalize="none"))
+
+
 def test_appnp_propagates_any_predictor(x, graph, a_hat):
     predictor = torch.nn.Sequential(torch.nn.Linear(FEATURES, CLASSES), torch.nn.Tanh()).double()
     z = h = predictor(x)
@@ -138,7 +149,8 @@ def test_restricting_to_some_rows_changes_nothing(x, graph, name):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("kind", ["dropout", "edge_dropout"])
 def test_each_dropout_acts_in_training_only(x, graph, name, kind):
-    model = build(name, **{"dropout": 0.0, "edge_dropout": 0.0, kind: 0.5})
+    rates = {"dropout": 0.0, "edge_dropout": 0.0, kind: 0.5}
+    model = models.build(replace(settings_for(name), **rates), FEATURES, CLASSES).double().eval()
     assert torch.equal(model(x, graph), model(x, graph))
     model.train()
     unused = (name, kind) == ("mlp", "edge_dropout")
@@ -161,6 +173,7 @@ def test_ppnp_dropout_has_the_papers_mean_and_variance(x, graph, a_hat, budget, 
     "overrides, message",
     [
         ({"model": "sage"}, "model must be one of appnp"),
+        ({"model": "gcn", "K": 3}, "K is for appnp"),
         ({"K": -1}, "K must be an integer ≥ 0, got -1"),
         ({"hidden": 2.5}, "hidden must be an integer"),
         ({"alpha": float("nan")}, "alpha must be in"),

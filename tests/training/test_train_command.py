@@ -14,7 +14,9 @@ def test_json_output_is_one_object_and_progress_goes_elsewhere(capsys):
     report = json.loads(out)
     accuracies = [run["accuracy"] for run in report["results"]]
     assert 0.6 < report["accuracy"] == pytest.approx(np.mean(accuracies))
-    assert report["accuracy_interval"] == sorted(accuracies)
+    margin = 12.7062 * abs(accuracies[0] - accuracies[1]) / 2  # Student's t for two runs
+    interval = np.clip(report["accuracy"] + np.array([-margin, margin]), 0, 1)
+    assert report["accuracy_interval"] == pytest.approx(interval, abs=1e-5)
     assert report["ms_per_epoch"] > 0 and report["settings"]["K"] == 5
     assert "run 2/2" in err
 
@@ -38,7 +40,9 @@ def test_appnp_reaches_the_papers_accuracy_on_cora_ml(data_dir, capsys):
         (["demo", "--alpha", "2"], "alpha must be in [0, 1], got 2.0"),
         (["demo", "--device", "cuda:99"], "device 'cuda:99' is not available"),
         (["edges.csv"], "give an edge list as --edges"),
-        (["demo", "--model", "gcn", "--alpha", "0.2"], "--alpha is for appnp, ppnp, not for gcn"),
+        (["demo", "--model", "gcn", "--alpha", "0.2"], "alpha is for appnp, ppnp"),
+        (["demo", "--stopping", "none", "--patience", "5"], "patience has no effect"),
+        (["demo", "--layers", "1", "--hidden", "5"], "hidden has no effect"),
         (["demo", "--hidden", str(10**15)], "allocate"),
         (["demo", "--layers", str(10**20)], "cannot fit"),
         (["demo", "--seed", "-1"], "seed must be"),

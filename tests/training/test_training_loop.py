@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fastppr import SparseFeatures, data, models, training
 from fastppr.settings import MODELS, Settings, settings_for
@@ -20,7 +19,15 @@ from fastppr.training.stopping import EarlyStopping
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 CAPTURED = ["appnp", "mlp", "gcn", "gat", "ngcn", "jk"]
+READING_BACK = {"tolist", "numpy", "cpu"} | {
+    f"aten::{name}"
+    for name in ("_local_scalar_dense", "nonzero", "_unique2", "masked_select", "equal", "bincount")
+}
 TRAIN, STOPPING = torch.arange(20), torch.arange(20, 60)
+
+
+def watched(settings):
+    return None if settings.stopping == "none" else STOPPING
 
 
 def observe(rule, scores):
@@ -92,7 +99,7 @@ def test_fit_equals_a_textbook_loop(toy, stopping, decay):
     best = max(range(40), key=rank[stopping])
 
     torch.manual_seed(1)
-    result = training.fit(model, (x,), labels, TRAIN, STOPPING, settings)
+    result = training.fit(model, (x,), labels, TRAIN, watched(settings), settings)
     assert (result.epochs, result.best_epoch) == (40, best + 1)
     assert_close(model.state_dict(), history[best][2], rtol=1e-5, atol=1e-5)
     assert not model.training
@@ -104,10 +111,10 @@ def test_blocks_of_epochs_decide_as_single_epochs_do(toy, stopping, max_epochs, 
     settings = Settings(learning_rate=0.05, stopping=stopping, max_epochs=max_epochs, patience=5)
     outcomes = []
     for block in (1, 4, 16):
-        monkeypatch.setattr(loop, "block_length", lambda state, block=block: block)
+        monkeypatch.setattr(loop, "block_length", lambda model, block=block: block)
         trained = copy.deepcopy(model)
         torch.manual_seed(1)
-        result = training.fit(trained, (x,), labels, TRAIN, STOPPING, settings)
+        result = training.fit(trained, (x,), labels, TRAIN, watched(settings), settings)
         outcomes.append((result.epochs, result.best_epoch, trained.state_dict()))
     assert outcomes[0][0] < 500
     for outcome in outcomes[1:]:
@@ -143,6 +150,18 @@ def test_bad_node_sets_are_refused(toy, train, stopping, message):
     labels[5] = -1
     with pytest.raises(ValueError, match=message):
         training.fit(model, (x,), labels, train, stopping)
+
+
+def test_stopping_nodes_are_refused_where_they_would_be_ignored(toy):
+    model, x, labels = toy
+    with pytest.raises(ValueError, match="stopping nodes were given"):
+        training.fit(model, (x,), labels, TRAIN, STOPPING, Settings(stopping="none"))
+
+
+def test_logits_must_have_a_row_for_each_label(toy):
+    model, x, labels = toy
+    with pytest.raises(ValueError, match=r"logits \[60, classes\]"):
+        training.fit(model, (x.repeat(2, 1),), labels, TRAIN, STOPPING)
 
 
 def test_divergence_is_an_error_not_a_result(toy):
@@ -191,35 +210,58 @@ def test_class_ids_that_are_not_counts_are_refused(demo):
         training.Problem(replace(demo, labels=demo.labels * 10**9))
 
 
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.seen = []
+def operations_of_an_epoch(model, demo, monkeypatch):
+    """The operations of two epochs. The profiler, unlike a dispatch mode, changes no route."""
+    split = data.paper_split(demo)
+    nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
+    epoch = Epoch(model, training.model_inputs(demo), *nodes, Settings())
+    epoch()  # As before a capture, the first epoch prepares what the others reuse.
 
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.seen.append(operation)
-        return operation(*args, **(kwargs or {}))
+    def recorded(name, method):
+        def call(*args, **kwargs):
+            with torch.profiler.record_function(name):
+                return method(*args, **kwargs)
+
+        return call
+
+    for name in ("tolist", "numpy", "cpu"):  # On the CPU these reach no operator.
+        monkeypatch.setattr(torch.Tensor, name, recorded(name, getattr(torch.Tensor, name)))
+
+    def inside_fused_adam(event):  # Only its CPU kernel reads the step count.
+        return event and (event.name == "aten::_fused_adam_" or inside_fused_adam(event.cpu_parent))
+
+    def operations():
+        with torch.profiler.profile(acc_events=True) as profile:
+            epoch()
+        return [e.name for e in profile.events() if not inside_fused_adam(e.cpu_parent)]
+
+    return operations(), operations()
 
 
 @pytest.mark.parametrize("name", CAPTURED)
-def test_capturable_epochs_repeat_their_operations_and_read_nothing_back(demo, name):
-    settings, split = settings_for(name), data.paper_split(demo)
-    model = models.build(settings, demo.num_features, demo.num_classes)
-    nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
-    epoch = Epoch(model, training.model_inputs(demo), *nodes, settings)
-    with Operations() as first:
-        epoch()
-    with Operations() as second:
-        epoch()
-    waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-    assert model.capturable and first.seen == second.seen
-    assert not [operation for operation in first.seen if waiting & set(operation.tags)]
+def test_capturable_epochs_repeat_their_operations_and_read_nothing_back(demo, name, monkeypatch):
+    model = models.build(settings_for(name), demo.num_features, demo.num_classes)
+    first, second = operations_of_an_epoch(model, demo, monkeypatch)
+    assert model.capturable and first == second
+    checks = {"tolist"} if name == "gat" else set()  # of learned weights, which a capture skips
+    assert READING_BACK & set(first) <= checks
+    assert not [name for name in first if name.startswith("fastppr::")], "not the eager route"
+
+
+@pytest.mark.parametrize(
+    "read", [lambda z: bool(z.sum()), lambda z: z[z > 0], lambda z: z.tolist(), torch.unique]
+)
+def test_a_model_that_reads_back_is_noticed(demo, read, monkeypatch):
+    model = models.build(Settings(), demo.num_features, demo.num_classes)
+    model.register_forward_hook(lambda module, inputs, logits: (read(logits), logits)[1])
+    assert READING_BACK & set(operations_of_an_epoch(model, demo, monkeypatch)[0])
 
 
 @needs_cuda
 @pytest.mark.parametrize("name", CAPTURED)
 def test_captured_epochs_equal_eager_ones(demo, name):
-    settings = settings_for(name, dropout=0.0, edge_dropout=0.0, max_epochs=20, stopping="none")
+    settings = settings_for(name, dropout=0.0, max_epochs=20, stopping="none")
+    settings = replace(settings, edge_dropout=0.0)
     inputs, split = training.model_inputs(demo, "cuda"), data.paper_split(demo)
     captured = models.build(settings, demo.num_features, demo.num_classes).cuda()
     eager = copy.deepcopy(captured)
