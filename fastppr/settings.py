@@ -65,6 +65,10 @@ MEANINGS = {
     "patience": "epochs without progress before stopping",
 }
 
+# The settings that release 0.1.0 lacked, each with the value that its stored runs stand for. The
+# key of a run leaves out a setting that has this value, so these values must never change.
+LATER_SETTINGS: dict[str, Any] = {}
+
 CHOICES = {
     "model": tuple(MODELS),
     "decay": ("first", "all"),

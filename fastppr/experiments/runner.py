@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,12 +16,11 @@ from fastppr.experiments.progress import Progress
 from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.scores import scores
 from fastppr.experiments.store import Record, Store
+from fastppr.settings import LATER_SETTINGS
 
 # The oldest release whose runs this one would repeat, up to rounding. It is part of each run's key,
 # so raise it only when a change makes the same recipe mean another experiment.
 SAME_RESULTS_SINCE = "0.1.0"
-# The settings that are younger than that release, each with the value that its runs stand for.
-LATER_SETTINGS: dict[str, Any] = {}
 
 
 class Runner:
