@@ -1,0 +1,63 @@
+// Binds the local push, which always runs on the host.
+#pragma once
+
+#include "../push/push.h"
+#include "common.h"
+
+namespace fastppr {
+namespace {
+
+// Runs work(stop) without the interpreter lock, and raises what a signal handler raised meanwhile.
+template <class Work>
+auto until_interrupted(Work work) {
+  Stop stop([] {
+    const py::gil_scoped_acquire locked;
+    return PyErr_CheckSignals() != 0;
+  });
+  auto result = without_gil([&] { return work(stop); });
+  if (stop.stopped()) throw py::error_already_set();
+  return result;
+}
+
+void bind_push(py::module_& module) {
+  module.attr("PUSH_LEAST_ALPHA") = kLeastAlpha;
+  module.attr("PUSH_LEAST_ALPHA_TIMES_EPS") = kLeastAlphaTimesEps;
+
+  py::class_<OutEdges>(module, "OutEdges", py::module_local())
+      .def(py::init([](Address source, Address target, Address weight, int64_t count, int64_t nodes,
+                       bool undirected, int threads) {
+        const WalkEdges edges{
+            at<int32_t>(source), at<int32_t>(target), at<double>(weight), count, nodes, undirected};
+        return until_interrupted(
+            [&](Stop& stop) { return std::make_unique<OutEdges>(edges, threads, stop); });
+      }));
+
+  py::class_<WorkspaceHandle>(module, "PushWorkspace", py::module_local()).def(py::init());
+
+  module.def(
+      "push",
+      [](const OutEdges& graph, const std::vector<WorkspaceHandle*>& workspaces, int64_t queries,
+         Address seed_offsets, Address seeds, Address seed_weights, Address excluded_offsets,
+         Address excluded, Address among, double alpha, double eps, int64_t k, bool by_node,
+         bool sinks_return) {
+        const PushJob job{queries,
+                          {at<int64_t>(seed_offsets), at<int64_t>(seeds)},
+                          at<double>(seed_weights),
+                          {at<int64_t>(excluded_offsets), at<int64_t>(excluded)},
+                          at<uint8_t>(among),
+                          alpha,
+                          eps,
+                          k,
+                          by_node,
+                          sinks_return};
+        const PushRows rows =
+            until_interrupted([&](Stop& stop) { return PushRows(graph, job, workspaces, stop); });
+        py::array_t<int64_t> lengths(queries), nodes(rows.entries());
+        py::array_t<float> scores(nodes.size());
+        rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data());
+        return py::make_tuple(lengths, nodes, scores);
+      });
+}
+
+}  // namespace
+}  // namespace fastppr
