@@ -17,6 +17,11 @@ class Dataset:
 
     `labels` [N] holds class ids from 0, and -1 for a node without a label. The names are arrays
     of text, indexed by node, class and feature.
+
+    >>> path = sp.csr_array([[0, 1, 0], [0, 0, 1], [0, 0, 0]])
+    >>> dataset = Dataset("path", path, features=np.eye(3), labels=np.array([0, -1, 1]))
+    >>> dataset.num_nodes, dataset.num_features, dataset.num_classes
+    (3, 3, 2)
     """
 
     name: str
@@ -62,14 +67,22 @@ class Dataset:
 
 
 def undirected(adjacency: sp.csr_array) -> sp.csr_array:
-    """Unit weights wherever either direction has an edge, and no self-loops."""
+    """Unit weights wherever either direction has an edge, and no self-loops. Both are [N, N].
+
+    >>> undirected(sp.csr_array([[7, 3], [0, 0]])).toarray().tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
     present = adjacency != 0
     upper = sp.triu(present + present.T, k=1)
     return sp.csr_array(upper + upper.T, dtype=np.float32)
 
 
 def normalize_rows(features: FeatureArray) -> FeatureArray:
-    """Each row divided by its L1 norm, in float32. Rows of zeros stay so."""
+    """Each row of `features` [N, D] divided by its L1 norm, in float32. Rows of zeros stay so.
+
+    >>> normalize_rows(np.array([[1.0, -3.0], [0.0, 0.0]])).tolist()
+    [[0.25, -0.75], [0.0, 0.0]]
+    """
     norms = np.asarray(abs(features).sum(axis=1, dtype=np.float64)).ravel()
     scaled = sp.diags_array(1 / np.where(norms > 0, norms, 1)) @ features
     if sp.issparse(scaled):
@@ -78,7 +91,12 @@ def normalize_rows(features: FeatureArray) -> FeatureArray:
 
 
 def preprocess(dataset: Dataset, *, largest_component: bool = True) -> Dataset:
-    """An undirected simple graph with L1-normalised features, nodes in their original order."""
+    """An undirected simple graph with L1-normalised features, nodes in their original order.
+
+    >>> edge_and_lone_node = sp.csr_array([[0, 1, 0], [0, 0, 0], [0, 0, 0]])
+    >>> preprocess(Dataset("tiny", edge_and_lone_node)).num_nodes
+    2
+    """
     features = None if dataset.features is None else normalize_rows(dataset.features)
     dataset = replace(dataset, adjacency=undirected(dataset.adjacency), features=features)
     if not largest_component or dataset.num_nodes == 0:

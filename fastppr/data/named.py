@@ -39,7 +39,12 @@ NAMES = ("demo", *REMOTE_FILES)
 
 
 def load(name: str | os.PathLike[str], *, largest_component: bool = True) -> Dataset:
-    """A dataset by name or by the path of an npz file, with the paper's preprocessing."""
+    """A dataset by name or by the path of an npz file, with the paper's preprocessing.
+
+    >>> dataset = load("demo")
+    >>> dataset.num_nodes, dataset.num_features, dataset.num_classes
+    (2500, 500, 5)
+    """
     raw = demo() if name == "demo" else read_npz(locate(name))
     return preprocess(raw, largest_component=largest_component)
 

@@ -19,7 +19,15 @@ _NUMBERS, _INTEGERS = "biuf", "iu"  # NumPy's dtype kinds
 
 
 def read_npz(path: str | os.PathLike[str]) -> Dataset:
-    """The graph as stored, with its features, labels and names where the file has them."""
+    """The graph as stored, with its features, labels and names where the file has them.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/path.npz", edges=[[0, 1], [1, 2]], labels=[0, 0, 1])
+    ...     dataset = read_npz(f"{folder}/path.npz")
+    >>> dataset.name, dataset.num_nodes
+    ('path', 3)
+    """
     with open(path, "rb") as file:
         try:
             with NpzFile(file, allow_pickle=False) as archive:

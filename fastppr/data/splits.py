@@ -16,7 +16,11 @@ SPLIT_SEEDS = (
 
 
 class Split(NamedTuple):
-    """Disjoint arrays of node ids. `stopping` is empty where no labels are held out for it."""
+    """Disjoint arrays of node ids. `stopping` is empty where no labels are held out for it.
+
+    >>> Split(train=np.arange(2), stopping=np.arange(2, 4), test=np.arange(4, 7)).test
+    array([4, 5, 6])
+    """
 
     train: np.ndarray
     stopping: np.ndarray
@@ -28,6 +32,10 @@ def paper_split(dataset: Dataset, run: int = 0, *, per_class: int = 20) -> Split
 
     A fixed visible set gives `per_class` training nodes a class and 500 stopping nodes. Every
     node outside it is a test node, so the test set is the same in all runs.
+
+    >>> from fastppr import data
+    >>> [len(nodes) for nodes in paper_split(data.load("demo"))]
+    [100, 500, 1000]
     """
     labels, labelled = _labelled(dataset)
     size = 5000 if dataset.name == "ms_academic" else 1500
@@ -55,6 +63,10 @@ def label_rate_split(dataset: Dataset, rate: float, seed: int = 0) -> Split:
     """The split of Deeper Insights: a share `rate` of the nodes to train on, and 1,000 to test.
 
     Every class gets a training node; the others are drawn uniformly. There is no stopping set.
+
+    >>> from fastppr import data
+    >>> [len(nodes) for nodes in label_rate_split(data.load("demo"), 0.01)]
+    [25, 0, 1000]
     """
     labels, labelled = _labelled(dataset)
     if not 0 < rate < 1:

@@ -17,7 +17,11 @@ __all__ = ["APPNP", "GAT", "GCN", "JK", "MLP", "NGCN", "PPNP", "build"]
 
 
 def build(settings: Settings, num_features: int, num_classes: int) -> torch.nn.Module:
-    """A newly initialised model of the kind and size that `settings` names."""
+    """A newly initialised model of the kind and size that `settings` names.
+
+    >>> type(build(Settings(model="gcn"), num_features=8, num_classes=2)).__name__
+    'GCN'
+    """
     s = settings
     shape = (num_features, num_classes, s.hidden)
     match s.model:

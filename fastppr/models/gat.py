@@ -82,6 +82,10 @@ class GAT(nn.Module):
 
     `edge_dropout` applies to the attention weights. An edge of weight w counts as w edges, and
     every node has one loop of weight 1.
+
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> GAT(num_features=8, num_classes=2)(x, graph).shape
+    torch.Size([3, 2])
     """
 
     capturable = True

@@ -22,7 +22,12 @@ class _Convolutional(nn.Module):
 
 
 class GCN(_Convolutional):
-    """Kipf and Welling's network. With two layers, Â ReLU(Â X W₁) W₂."""
+    """Kipf and Welling's network. With two layers, Â ReLU(Â X W₁) W₂.
+
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> GCN(num_features=8, num_classes=2)(x, graph).shape
+    torch.Size([3, 2])
+    """
 
     def __init__(
         self,
@@ -47,6 +52,10 @@ class JK(_Convolutional):
 
     `layers` counts the convolutions, so the default is three layers deep with the classifier.
     The classifier is kept as a block of rows for each convolution, which saves the concatenation.
+
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> JK(num_features=8, num_classes=2)(x, graph).shape
+    torch.Size([3, 2])
     """
 
     def __init__(
@@ -78,6 +87,10 @@ class NGCN(_Convolutional):
 
     Their logits are averaged with learned softmax weights. That is linear, so the heads of one
     power run as one wide GCN, and the last aggregations share K steps by Horner's rule.
+
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> NGCN(num_features=8, num_classes=2)(x, graph).shape
+    torch.Size([3, 2])
     """
 
     def __init__(

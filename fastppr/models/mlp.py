@@ -57,7 +57,11 @@ def linear_stack(widths: list[int], dropout: float) -> nn.ModuleList:
 
 
 class MLP(nn.Module):
-    """With two layers, drop(ReLU(drop(X) W₁)) W₂. It accepts a graph and ignores it."""
+    """With two layers, drop(ReLU(drop(X) W₁)) W₂. It accepts a graph and ignores it.
+
+    >>> MLP(num_features=8, num_classes=2)(torch.rand(3, 8)).shape
+    torch.Size([3, 2])
+    """
 
     capturable = True
 

@@ -14,7 +14,13 @@ MAX_PPR_ENTRIES = 1 << 25
 
 
 class APPNP(nn.Module):
-    """K steps of Z ← (1-α) Â Z + α H from Z = H = predictor(x), which may be any module."""
+    """K steps of Z ← (1-α) Â Z + α H from Z = H = predictor(x), which may be any module.
+
+    >>> from fastppr.models import MLP
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> APPNP(MLP(num_features=8, num_classes=2))(x, graph).shape
+    torch.Size([3, 2])
+    """
 
     def __init__(
         self, predictor: nn.Module, K: int = 10, alpha: float = 0.1, edge_dropout: float = 0.5
@@ -35,6 +41,11 @@ class PPNP(nn.Module):
     The paper drops entries of Π in training. `restrict` does just that, on the few rows of Π that
     the loss reads. `forward` drops whole columns instead: each row's mask has the same
     distribution, so the expected loss is the same, in O(E + N·F) memory.
+
+    >>> from fastppr.models import MLP
+    >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
+    >>> PPNP(MLP(num_features=8, num_classes=2))(x, graph).shape
+    torch.Size([3, 2])
     """
 
     def __init__(self, predictor: nn.Module, alpha: float = 0.1, edge_dropout: float = 0.5) -> None:

@@ -69,7 +69,7 @@ def fit(
         raise ValueError(f"labels must be class ids [N], got {labels.dtype} {list(labels.shape)}")
     labels = labels.long()
     watched = _stopping_nodes(stopping, labels, settings)
-    train = _labelled_nodes("train", train, labels)
+    train = labelled_nodes("train", train, labels)
     if any(map(nn.parameter.is_lazy, tensors_of(model).values())):
         predict(model, inputs)  # The first pass gives lazy parameters their shapes.
     epoch = captured_if_possible(Epoch(model, inputs, labels, train, watched, settings), model)
@@ -116,10 +116,11 @@ def _stopping_nodes(nodes: Integers | None, labels: Tensor, settings: Settings) 
         raise ValueError(
             'there are no stopping nodes; stopping="none" in the settings trains without any'
         )
-    return _labelled_nodes("stopping", nodes, labels)
+    return labelled_nodes("stopping", nodes, labels)
 
 
-def _labelled_nodes(name: str, nodes: Integers, labels: Tensor) -> Tensor:
+def labelled_nodes(name: str, nodes: Integers, labels: Tensor) -> Tensor:
+    """The ids that `nodes` selects. There must be some, and each must have a label."""
     ids = torch.as_tensor(nodes, device=labels.device)
     if ids.dtype == torch.bool and ids.shape == labels.shape:
         ids = ids.nonzero().flatten()

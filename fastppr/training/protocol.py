@@ -13,7 +13,7 @@ from fastppr.data import Dataset, Split
 from fastppr.models.mlp import FeatureTensor
 from fastppr.settings import Settings
 from fastppr.training import metrics
-from fastppr.training.loop import Fit, fit, predict
+from fastppr.training.loop import Fit, fit, labelled_nodes, predict
 
 # Features with at most this share of non-zeros run on the sparse kernel, the others on torch.
 # On a CPU the two are equally fast near 0.55, but the sparse form takes more memory there.
@@ -23,7 +23,13 @@ SPARSE_DENSITY = 0.4
 def model_inputs(
     dataset: Dataset, device: str | torch.device = "cpu"
 ) -> tuple[FeatureTensor, Graph]:
-    """The features and the graph as the models take them."""
+    """The features [N, D] and the graph, as the models take them.
+
+    >>> from fastppr import data
+    >>> x, graph = model_inputs(data.load("demo"))
+    >>> tuple(x.shape), graph.num_nodes
+    ((2500, 500), 2500)
+    """
     device = usable_device(device)
     features = dataset.features
     if features is None or dataset.num_features == 0:
@@ -40,7 +46,11 @@ def model_inputs(
 
 
 def usable_device(device: str | torch.device) -> torch.device:
-    """`device`, or an error that lists the devices there are."""
+    """`device`, or an error that lists the devices there are.
+
+    >>> usable_device("cpu")
+    device(type='cpu')
+    """
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
     if str(device) not in available:
@@ -49,7 +59,13 @@ def usable_device(device: str | torch.device) -> torch.device:
 
 
 class Problem:
-    """A labelled dataset, prepared once on a device for any number of runs."""
+    """A labelled dataset, prepared once on a device for any number of runs.
+
+    >>> from fastppr import data
+    >>> x, graph = Problem(data.load("demo")).inputs
+    >>> graph.num_nodes
+    2500
+    """
 
     def __init__(self, dataset: Dataset, device: str | torch.device = "cpu") -> None:
         if dataset.labels is None:
@@ -67,7 +83,14 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A trained model, its predicted class for every node [N], and its test scores."""
+    """A trained model, its predicted class for every node [N], and its test scores.
+
+    >>> from fastppr import data
+    >>> problem = Problem(data.load("demo"))
+    >>> split, settings = data.paper_split(problem.dataset), Settings(max_epochs=5)
+    >>> train_and_test(problem, settings, split).predictions.shape
+    (2500,)
+    """
 
     model: nn.Module
     fit: Fit
@@ -85,7 +108,15 @@ def train(
     labels: np.ndarray | None = None,
     on_epoch: Callable[[], object] | None = None,
 ) -> tuple[nn.Module, Fit]:
-    """Seed torch, build the model of `settings`, and fit it to `labels` or else the dataset's."""
+    """Seed torch, build the model of `settings`, and fit it to `labels` or else the dataset's.
+
+    >>> from fastppr import data
+    >>> problem = Problem(data.load("demo"))
+    >>> split, settings = data.paper_split(problem.dataset), Settings(max_epochs=5)
+    >>> model, fitted = train(problem, settings, split)
+    >>> type(model).__name__, fitted.epochs
+    ('APPNP', 5)
+    """
     if not 0 <= seed < 2**63:
         raise ValueError(f"seed must be from 0 to 2^63 - 1, got {seed}")
     torch.manual_seed(seed)
@@ -97,9 +128,18 @@ def train(
 
 
 def evaluate(problem: Problem, model: nn.Module, fitted: Fit, test: np.ndarray) -> Run:
-    """Score a trained model against the true labels of the nodes `test`."""
+    """Score a trained model against the true labels of the nodes `test`.
+
+    >>> from fastppr import data
+    >>> problem = Problem(data.load("demo"))
+    >>> split, settings = data.paper_split(problem.dataset), Settings(max_epochs=5)
+    >>> model, fitted = train(problem, settings, split)
+    >>> 0 < evaluate(problem, model, fitted, split.test).accuracy < 1
+    True
+    """
     predictions = predict(model, problem.inputs).argmax(1).cpu().numpy()
-    pair = predictions[test], problem.labels[test]
+    ids = labelled_nodes("test", test, torch.as_tensor(problem.labels)).numpy()
+    pair = predictions[ids], problem.labels[ids]
     return Run(model, fitted, predictions, metrics.accuracy(*pair), metrics.f1(*pair))
 
 
@@ -112,6 +152,13 @@ def train_and_test(
     labels: np.ndarray | None = None,
     on_epoch: Callable[[], object] | None = None,
 ) -> Run:
-    """One run: `train`, then `evaluate` on the split's test nodes."""
+    """One run: `train`, then `evaluate` on the split's test nodes.
+
+    >>> from fastppr import data
+    >>> problem = Problem(data.load("demo"))
+    >>> split, settings = data.paper_split(problem.dataset), Settings(max_epochs=5)
+    >>> train_and_test(problem, settings, split).fit.epochs
+    5
+    """
     model, fitted = train(problem, settings, split, seed, labels=labels, on_epoch=on_epoch)
     return evaluate(problem, model, fitted, split.test)

@@ -34,6 +34,13 @@ def enlarge(
 
     Every method but co-training trains the model of `settings` once. A node that two classes
     claim is left out.
+
+    >>> from fastppr import data
+    >>> problem = Problem(data.load("demo"))
+    >>> split, settings = data.paper_split(problem.dataset), Settings(max_epochs=5)
+    >>> larger, labels = enlarge(problem, settings, split, "co-training")
+    >>> len(larger.train) > len(split.train)
+    True
     """
     if method not in PSEUDO_LABELS:
         raise ValueError(f"method must be one of {', '.join(PSEUDO_LABELS)}, got {method!r}")
