@@ -14,7 +14,7 @@ test: $(VENV)/tools
 	$(BIN)/pytest
 
 # The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC on Linux.
-CHECKED_TESTS := kernels dropout determinism graph bad_input cache
+CHECKED_TESTS := kernels cuda_kernels dropout determinism graph bad_input cache
 test-checked: $(VENV)/tools
 	FASTPPR_CHECKED=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/checked .
 	PYTHONPATH=build/checked FASTPPR_CHECKED=1 ASAN_OPTIONS=detect_leaks=0 \

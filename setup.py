@@ -5,14 +5,15 @@ docs/install.md. FASTPPR_CHECKED=1 makes the test build of docs/architecture.md.
 """
 
 import os
-import platform
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import ninja
 import pybind11
@@ -21,71 +22,129 @@ from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
 CHECKED = os.environ.get("FASTPPR_CHECKED") == "1"
-DEFAULT_ARCHITECTURES = "7.5 8.0 8.6 9.0+PTX"
-# Name, vector bytes and flags. A checked build runs AVX-512's code on any processor.
-INSTRUCTION_SETS = [("baseline", 16, [])]
-if platform.machine() == "x86_64":
-    INSTRUCTION_SETS.append(("avx2", 32, ["-mavx2", "-mfma"]))
-if CHECKED:
-    INSTRUCTION_SETS.append(("avx512", 64, ["-Wno-psabi"]))
-elif platform.machine() == "x86_64":
-    INSTRUCTION_SETS.append(("avx512", 64, ["-mavx512f", "-mavx512vl", "-mfma"]))
+CXX = shlex.split(os.environ.get("CXX") or "c++")
+# Compute capabilities are written as nvcc writes them: 86 is 8.6.
+DEFAULT_ARCHITECTURES = {60, 70, 75, 80, 86, 90, 100, 120}
+# The names that torch accepts in TORCH_CUDA_ARCH_LIST.
+NAMED_ARCHITECTURES = {
+    "Maxwell": "5.0 5.2",
+    "Maxwell+Tegra": "5.3",
+    "Pascal": "6.0 6.1",
+    "Volta": "7.0",
+    "Volta+Tegra": "7.2",
+    "Turing": "7.5",
+    "Ampere": "8.0 8.6",
+    "Ampere+Tegra": "8.7",
+    "Ada": "8.9",
+    "Hopper": "9.0",
+    "Blackwell": "10.0 10.3 12.0 12.1",
+    "Blackwell+Tegra": "11.0",
+}
+
+
+class Cuda(NamedTuple):
+    """One way to build the CUDA kernels."""
+
+    compile: list[str]
+    defines: list[str]
+    libraries: list[str]
+
+
+def output_of(*command: str) -> str:
+    """What a command prints, or nothing if it is missing or fails."""
+    if not shutil.which(command[0]):
+        return ""
+    done = subprocess.run(command, capture_output=True, text=True)
+    return "" if done.returncode else done.stdout + done.stderr
 
 
 def find_nvcc() -> str | None:
-    wanted = os.environ.get("FASTPPR_CUDA")
-    if wanted == "0" or CHECKED:
-        return None
     home = os.environ.get("CUDA_HOME")
     nvcc = shutil.which("nvcc", path=f"{home}/bin" if home else None)
     if not nvcc and not home and shutil.which("nvidia-smi"):  # the toolkit does not edit PATH
         nvcc = shutil.which("nvcc", path="/usr/local/cuda/bin")
-    if nvcc is None and wanted == "1":
-        raise SystemExit("FASTPPR_CUDA=1, but there is no nvcc in CUDA_HOME/bin or on PATH")
     return nvcc
 
 
-def cuda_architectures() -> list[str]:
-    """TORCH_CUDA_ARCH_LIST, else the local GPUs, else a short list."""
-    text = os.environ.get("TORCH_CUDA_ARCH_LIST", "")
-    if not text and shutil.which("nvidia-smi"):
-        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True)
-        text = " ".join(re.findall(r"^\d+\.\d$", answer.stdout, re.MULTILINE))
-    names = list(dict.fromkeys((text or DEFAULT_ARCHITECTURES).replace(";", " ").split()))
-    for name in names:
-        if not re.fullmatch(r"\d+\.\d[af]?(\+PTX)?", name):
-            raise SystemExit(f"TORCH_CUDA_ARCH_LIST: expected entries like 9.0+PTX, got {name!r}")
-    return names
+def capabilities_in(text: str) -> set[int]:
+    """Suffixes such as +PTX and the a of 9.0a change nothing here, and other words are skipped."""
+    text = re.sub(r"[A-Z]\w+(\+Tegra)?", lambda name: NAMED_ARCHITECTURES.get(name[0], ""), text)
+    return {int(major + minor) for major, minor in re.findall(r"\b(\d+)\.(\d)(?!\d)", text)}
 
 
-def nvcc_command(nvcc: str, architectures: list[str]) -> list[str]:
+def choose_architectures(listed: str, local: str, supported: set[int]) -> list[int]:
+    """Code for the listed GPUs and the local ones, as far as this toolkit can make it.
+
+    A GPU that the toolkit does not know gets the nearest older architecture, whose code or PTX it
+    can run. One that the toolkit has dropped gets none, and its first call says what to do.
+    """
+    chosen = set()
+    for wanted in capabilities_in(listed) | capabilities_in(local):
+        if older := [known for known in supported if known <= wanted]:
+            chosen.add(max(older))
+        else:
+            print(f"fastppr: this nvcc cannot build for capability {wanted / 10}", file=sys.stderr)
+    return sorted(chosen or DEFAULT_ARCHITECTURES & supported or {max(supported)})
+
+
+def ways_to_build_cuda() -> Iterator[Cuda]:
+    """With the chosen C++ compiler, and then with nvcc's own choice, since it refuses many."""
+    if not (nvcc := find_nvcc()):
+        return
+    supported = {int(n) for n in re.findall(r"compute_(\d+)", output_of(nvcc, "--list-gpu-arch"))}
+    version = re.search(r"release (\d+\.\d+)", output_of(nvcc, "--version"))
+    if not supported or not version:
+        return
+    local = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    numbers = choose_architectures(os.environ.get("TORCH_CUDA_ARCH_LIST", ""), local, supported)
+    names = " ".join(str(number / 10) for number in numbers) + "+PTX"
+    defines = [f'-DFASTPPR_CUDA_ARCHITECTURES="{names}"', f'-DFASTPPR_CUDA_TOOLKIT="{version[1]}"']
     command = [nvcc, "-std=c++17", "-O3", "--fmad=false", "-Xcompiler=-fPIC,-fvisibility=hidden"]
-    for name in architectures:
-        number = name.removesuffix("+PTX").replace(".", "")
-        command.append(f"-gencode=arch=compute_{number},code=sm_{number}")
-        if name.endswith("+PTX"):
-            command.append(f"-gencode=arch=compute_{number},code=compute_{number}")
-    return command
+    command += [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
+    # The driver compiles PTX for any GPU that is newer than all of these.
+    command += [f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}", *defines]
+
+    # The C++ compiler links, so it must be told where nvcc would find the static runtime.
+    settings = output_of(nvcc, "--dryrun", "-c", str(ROOT / "csrc/cuda/kernels.cu"))
+    folders = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", settings, re.MULTILINE)))
+    folders.append(f"-L{Path(nvcc).parent.parent / 'lib'}")
+    libraries = [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
+
+    if "CXX" in os.environ:
+        program = [word for word in CXX if not word.startswith("-")][-1]  # past ccache and the like
+        yield Cuda([*command, "-ccbin", program], defines, libraries)
+    yield Cuda(command, defines, libraries)
 
 
-def build_plan() -> tuple[dict[str, tuple[str, list[str]]], list[str]]:
-    """Each object's source and compile command, and the link command."""
-    cxx = shlex.split(os.environ.get("CXX", "c++"))
+def instruction_sets() -> list[tuple[str, int, list[str]]]:
+    """Name, vector bytes and flags. A checked build runs AVX-512's code on any processor."""
+    sets = [("baseline", 16, [])]
+    x86 = output_of(*CXX, "-dumpmachine").startswith("x86_64")
+    if x86:
+        sets.append(("avx2", 32, ["-mavx2", "-mfma"]))
+    if CHECKED:
+        sets.append(("avx512", 64, ["-Wno-psabi"]))
+    elif x86:
+        sets.append(("avx512", 64, ["-mavx512f", "-mavx512vl", "-mfma"]))
+    return sets
+
+
+def build_plan(cuda: Cuda | None) -> tuple[dict[str, tuple[str, list[str]]], list[str], list[str]]:
+    """Each object's source and compile command, the link command, and the libraries to link."""
     both = ["-fopenmp"] if sys.platform == "linux" else []
     if CHECKED:
         both += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    compiler = [*cxx, *both, "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+    compiler = [*CXX, *both, "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
     compiler += ["-ffp-contract=off", "-fno-trapping-math"]
     compiler += ["-O1", "-g1", "-DFASTPPR_EMULATE"] if CHECKED else ["-O3"]
     binding = [*compiler, "-O1", "-isystem", pybind11.get_include()]
     binding += ["-isystem", sysconfig.get_path("include")]
-    link = [*cxx, *both, "-shared"]
+    link, libraries = [*CXX, *both, "-shared"], []
     if sys.platform == "darwin":
         link += ["-undefined", "dynamic_lookup"]
 
     objects = {}
-    for name, size, flags in INSTRUCTION_SETS:
+    for name, size, flags in instruction_sets():
         defines = [f"-DFASTPPR_ISA={name}", f"-DFASTPPR_VECTOR_BYTES={size}"]
         objects[name] = ("cpu/kernels.cpp", compiler + flags + defines)
     for path in sorted(ROOT.glob("csrc/*/*.cpp")):
@@ -93,40 +152,60 @@ def build_plan() -> tuple[dict[str, tuple[str, list[str]]], list[str]]:
         if source not in ("cpu/kernels.cpp", "bindings/module.cpp"):
             objects[f"{path.parent.name}_{path.stem}"] = (source, compiler)
     if CHECKED:
-        includes = [f"-I{ROOT / 'tests/native'}", f"-I{ROOT / 'csrc'}"]
-        objects["cuda"] = ("cuda/kernels.cu", [*compiler, *includes, "-xc++"])
-    elif nvcc := find_nvcc():
-        architectures = cuda_architectures()
-        objects["cuda"] = ("cuda/kernels.cu", nvcc_command(nvcc, architectures))
-        binding.append(f'-DFASTPPR_CUDA_ARCHITECTURES="{" ".join(architectures)}"')
-        # nvcc knows where its static runtime is.
-        link = [nvcc, "-shared", "-cudart=static", *(f"-Xcompiler={flag}" for flag in both)]
+        emulation = [f"-I{ROOT / 'tests/native'}", f"-I{ROOT / 'csrc'}", "-Wno-unknown-pragmas"]
+        objects["cuda"] = ("cuda/kernels.cu", [*compiler, *emulation, "-xc++"])
+        binding += emulation
+    elif cuda:
+        objects["cuda"] = ("cuda/kernels.cu", cuda.compile)
+        binding += cuda.defines
+        libraries += cuda.libraries
     objects["bindings"] = ("bindings/module.cpp", binding)
-    return objects, link
+    return objects, link, libraries
+
+
+def run_ninja(folder: Path, cuda: Cuda | None) -> bool:
+    """Whether `folder` now holds _C.so."""
+    objects, link, libraries = build_plan(cuda)
+
+    def variables(**commands: list[str]) -> dict[str, str]:
+        return {name: ninja.escape(shlex.join(words)) for name, words in commands.items()}
+
+    with open(folder / "build.ninja", "w") as file:
+        writer = ninja.Writer(file)
+        writer.rule("compile", "$run -MD -MF $out.d -c $in -o $out", depfile="$out.d")
+        writer.rule("link", "$run $in $libraries -o $out")
+        for name, (source, command) in objects.items():
+            path = str(ROOT / "csrc" / source)
+            writer.build(f"{name}.o", "compile", path, variables=variables(run=command))
+        inputs = [f"{name}.o" for name in objects]
+        writer.build("_C.so", "link", inputs, variables=variables(run=link, libraries=libraries))
+    jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
+    program = shutil.which("ninja") or str(Path(ninja.BIN_DIR, "ninja"))
+    return subprocess.run([program, "-C", str(folder), *jobs]).returncode == 0
+
+
+def build(folder: Path) -> None:
+    """A toolkit that cannot build the CUDA kernels costs only those, unless they were demanded."""
+    wanted = "0" if CHECKED else os.environ.get("FASTPPR_CUDA")
+    if wanted != "0" and any(run_ninja(folder, cuda) for cuda in ways_to_build_cuda()):
+        return
+    if wanted == "1":
+        nvcc = find_nvcc()
+        cause = f"{nvcc} could not build it" if nvcc else "no nvcc is in CUDA_HOME/bin or on PATH"
+        raise SystemExit(f"FASTPPR_CUDA=1, but {cause}; fastppr needs CUDA 11.1 or later")
+    if not run_ninja(folder, None):
+        raise SystemExit("fastppr's native module could not be built; it needs a C++17 compiler")
 
 
 class BuildWithNinja(build_ext):
     def build_extension(self, extension: Extension) -> None:
         folder = Path(self.build_temp, "checked" if CHECKED else "release").resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        objects, link = build_plan()
-        with open(folder / "build.ninja", "w") as file:
-            writer = ninja.Writer(file)
-            writer.rule("compile", "$run -MD -MF $out.d -c $in -o $out", depfile="$out.d")
-            writer.rule("link", "$run $in -o $out")
-            for name, (source, command) in objects.items():
-                variables = {"run": ninja.escape(shlex.join(command))}
-                writer.build(
-                    f"{name}.o", "compile", str(ROOT / "csrc" / source), variables=variables
-                )
-            inputs = [f"{name}.o" for name in objects]
-            writer.build("_C.so", "link", inputs, variables={"run": ninja.escape(shlex.join(link))})
-        jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
-        program = shutil.which("ninja") or str(Path(ninja.BIN_DIR, "ninja"))
-        subprocess.run([program, "-C", str(folder), *jobs], check=True)
+        build(folder)
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(folder / "_C.so", target)
 
 
-setup(ext_modules=[Extension("fastppr._C", [])], cmdclass={"build_ext": BuildWithNinja})
+if __name__ == "__main__":
+    setup(ext_modules=[Extension("fastppr._C", [])], cmdclass={"build_ext": BuildWithNinja})

@@ -1,6 +1,8 @@
 // The backends in this build.
 #pragma once
 
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "jobs.h"
@@ -42,12 +44,17 @@ inline std::vector<const Backend*> host_backends() {
   return found;
 }
 
-// Null in a build without CUDA.
+constexpr const char* kHowToBuildWithCuda =
+    "Put nvcc on PATH or set CUDA_HOME, then run `FASTPPR_CUDA=1 pip install --force-reinstall "
+    "--no-deps --no-cache-dir .` in its source folder.";
+
+// A test build serves a device's jobs too, from host memory.
 inline const Backend* device_backend() {
-#ifdef FASTPPR_CUDA_ARCHITECTURES
+#if defined(FASTPPR_CUDA_ARCHITECTURES) || defined(FASTPPR_EMULATE)
   return &cuda::backend;
 #else
-  return nullptr;
+  throw std::runtime_error(std::string("got a CUDA tensor, but fastppr was built without CUDA. ") +
+                           kHowToBuildWithCuda);
 #endif
 }
 

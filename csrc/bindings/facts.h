@@ -4,6 +4,7 @@
 #include <string>
 
 #include "../cpu/threads.h"
+#include "cuda.h"
 #include "kernels.h"
 
 namespace fastppr {
@@ -11,11 +12,7 @@ namespace {
 
 void bind_build_facts(py::module_& module) {
   module.attr("THREADING") = kThreading;
-#ifdef FASTPPR_CUDA_ARCHITECTURES
-  module.attr("CUDA_ARCHITECTURES") = FASTPPR_CUDA_ARCHITECTURES;
-#else
-  module.attr("CUDA_ARCHITECTURES") = "";
-#endif
+  bind_cuda(module);
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const Backend* backend : host_backends()) names.push_back(backend->name);

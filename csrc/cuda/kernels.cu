@@ -1,5 +1,6 @@
 // The CUDA backend. Every job is queued on the caller's stream; none waits or allocates.
 #include "chain.cuh"
+#include "control.h"
 
 namespace fastppr {
 namespace {
@@ -81,6 +82,8 @@ extern const Backend backend{"cuda",
                              FASTPPR_BY_PRECISION(sample),
                              FASTPPR_BY_PRECISION(place),
                              FASTPPR_BY_PRECISION(thin)};
-}
+
+std::vector<std::string> survey_devices() { return survey_devices_for(thin_kernel<float>); }
+}  // namespace cuda
 
 }  // namespace fastppr

@@ -1,33 +1,94 @@
-// All that the kernels need of the CUDA runtime. A test build swaps this file for one that runs
-// them on the host (tests/native/cuda_on_host.h).
+// All that the kernels need of the CUDA runtime and of a GPU's own instructions. A test build swaps
+// this file for one that runs the kernels on the host (tests/native/cuda_on_host.h).
 #pragma once
 
 #include <cuda_runtime.h>
+#include <string.h>
 
 #include <stdexcept>
-#include <string>
 
 #include "../jobs.h"
+#include "diagnosis.cuh"
 
 namespace fastppr {
 namespace {
 
-inline void check(cudaError_t status) {
-  if (status != cudaSuccess) {
-    throw std::runtime_error(std::string("fastppr's CUDA kernel failed: ") +
-                             cudaGetErrorString(status));
-  }
+constexpr uint32_t kGridSide = 65535;  // the most blocks in a grid's second or third direction
+#if __CUDA_ARCH__ == 750
+constexpr int kMostResidentThreads = 1024;  // on one multiprocessor
+#else
+constexpr int kMostResidentThreads = 1536;
+#endif
+
+inline void check(cudaError_t status, int device) {
+  if (status == cudaSuccess) return;
+  const std::string message = "fastppr's CUDA kernels cannot run: " + explain(status, device);
+  cudaGetLastError();  // or the next launch would report this failure again
+  throw std::runtime_error(message);
+}
+
+inline int multiprocessors(const Context& context) {
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, context.device),
+        context.device);
+  return count;
 }
 
 // Queues a kernel on the context's stream and does not wait for it. The caller has made the
 // context's device current through torch; this copy of the runtime is linked statically and is told
 // again.
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Context& context, unsigned blocks,
-            unsigned threads, const Arguments&... arguments) {
-  check(cudaSetDevice(context.device));
+void launch(void (*kernel)(Parameters...), const Context& context, dim3 blocks, unsigned threads,
+            const Arguments&... arguments) {
+  check(cudaSetDevice(context.device), context.device);
   kernel<<<blocks, threads, 0, static_cast<cudaStream_t>(context.stream)>>>(arguments...);
-  check(cudaGetLastError());
+  check(cudaGetLastError(), context.device);
+}
+
+// The `x` of the warp's thread `lane`, modulo 32. All 32 threads must call this together.
+template <class T>
+__device__ __forceinline__ T from_lane(T x, int lane) {
+  int words[sizeof(T) / sizeof(int)];
+  memcpy(words, &x, sizeof(T));
+  for (int& word : words) word = __shfl_sync(~0u, word, lane);
+  memcpy(&x, words, sizeof(T));
+  return x;
+}
+
+// How many of the warp's threads pass true. All 32 must call this together.
+__device__ __forceinline__ int lanes_with(bool condition) {
+  return __popc(__ballot_sync(~0u, condition));
+}
+
+// Counts this thread as one of `expected`, and tells the last that it is the last. That one can
+// `read_published` what the others wrote before they came. The counter starts and ends at zero.
+__device__ __forceinline__ bool arrives_last(unsigned* counter, unsigned expected) {
+  unsigned earlier;
+#if __CUDA_ARCH__ >= 700
+  // Unlike __threadfence(), a release does not empty the L1 cache that other warps gather from.
+  asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+               : "=r"(earlier)
+               : "l"(counter), "r"(expected - 1)
+               : "memory");
+#else
+  __threadfence();
+  earlier = atomicInc(counter, expected - 1);
+#endif
+  return earlier == expected - 1;
+}
+
+// Reads from the L2 cache, which all multiprocessors share, and never from a stale line of L1.
+template <class T>
+__device__ __forceinline__ T read_published(const T* from) {
+  static_assert(sizeof(T) == sizeof(int4));
+  int4 words;
+  asm volatile("ld.volatile.v4.s32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(from)
+               : "memory");
+  T x;
+  memcpy(&x, &words, sizeof(T));
+  return x;
 }
 
 }  // namespace

@@ -10,10 +10,10 @@
 
 #include <cmath>
 
+#include "schedule.h"
+
 namespace fastppr {
 namespace {
-
-constexpr int kBlock = 256;  // threads
 
 template <class T>
 struct alignas(16) Vector {
@@ -41,11 +41,9 @@ struct alignas(16) Vector {
   }
 };
 
-FASTPPR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-
 // Kernels loop over their work, so a grid of any size is right.
-inline unsigned grid_of(int64_t blocks) {
-  return blocks < 1 ? 1 : unsigned(least(blocks, 1 << 30));
+inline unsigned grid_of(int64_t blocks, int64_t limit = 1 << 30) {
+  return unsigned(std::clamp<int64_t>(blocks, 1, limit));
 }
 inline unsigned grid_for(int64_t items) { return grid_of(divide_up(items, kBlock)); }
 

@@ -1,100 +1,192 @@
 // Stands in for csrc/cuda/runtime.cuh and runs CUDA kernels on the host, one block at a time.
 //
-// A block's threads are fibers that yield at each barrier. This finds faults of indexing and
-// arithmetic, and barriers that not all threads reach. It does not find races. Grids are cut to a
-// few blocks, so that the kernels' loops over their work are exercised too.
+// Each warp runs as far ahead of the others as the kernel allows, and the order of blocks, warps
+// and threads changes from launch to launch (see emulation.h). So a race shows as results whose
+// bits differ. A barrier or a shuffle that some threads miss raises an error. What this cannot show
+// is a write that a real GPU makes visible late.
+//
+// The emulated GPU is tiny, so that the kernels' loops over their work are exercised too.
 #pragma once
 
-#include <ucontext.h>
+#include <string.h>
 
 #include <algorithm>
-#include <functional>
 #include <mutex>
+#include <numeric>
+#include <random>
 #include <stdexcept>
-#include <vector>
+#include <string>
 
+#include "emulation.h"
+#include "fibers.h"
 #include "jobs.h"
 
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
+#define __syncthreads() block_barrier(__LINE__)
 
 namespace fastppr {
 namespace {
 
-struct Index {
-  unsigned x;
+constexpr uint32_t kGridSide = 3;
+constexpr int kMostResidentThreads = 1024;
+constexpr unsigned kLanesInWarp = 32;
+
+struct dim3 {
+  unsigned x, y, z;
+  dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 } threadIdx, blockIdx, gridDim;
 
-struct Fiber {
-  ucontext_t context;
-  std::vector<char> stack = std::vector<char>(64 << 10);
-  bool done;
+enum class State { kReady, kInWarpCall, kAtBarrier, kGaveWay, kDone };
+
+struct Thread {
+  Fiber fiber;
+  State state;
+  char offered[16];  // to the other threads of its warp
 };
 
-std::mutex one_kernel_at_a_time;
-std::function<void()> kernel_body;
-ucontext_t scheduler;
-Fiber* running = nullptr;
+std::vector<Thread> threads_of_block;
+char exchanged[kLanesInWarp][sizeof(Thread::offered)];
 
-void __syncthreads() {
-  if (!running) throw std::logic_error("a thread reached a barrier that thread 0 did not");
-  swapcontext(&running->context, &scheduler);
+void wait_in(State state) {
+  threads_of_block[threadIdx.x].state = state;
+  Fiber::pause();
 }
 
-void resume(Fiber& fiber, unsigned thread) {
-  threadIdx.x = thread;
-  running = &fiber;
-  swapcontext(&scheduler, &fiber.context);
-  running = nullptr;
+void block_barrier(int line) {
+  if (line != emulation.removed_barrier) wait_in(State::kAtBarrier);
 }
 
-void start(Fiber& fiber, unsigned thread) {
-  getcontext(&fiber.context);
-  fiber.context.uc_stack = {};
-  fiber.context.uc_stack.ss_sp = fiber.stack.data();
-  fiber.context.uc_stack.ss_size = fiber.stack.size();
-  fiber.context.uc_link = &scheduler;
-  fiber.done = false;
-  void (*entry)() = [] {
-    kernel_body();
-    running->done = true;
-  };
-  makecontext(&fiber.context, entry, 0);
-  fiber.context.uc_stack = {};  // or ASan clears the stack's shadow at every switch
-  resume(fiber, thread);
+// Afterwards `exchanged` holds the `x` of each thread of the warp.
+template <class T>
+void exchange(T x) {
+  static_assert(sizeof(T) <= sizeof(Thread::offered));
+  memcpy(threads_of_block[threadIdx.x].offered, &x, sizeof(T));
+  wait_in(State::kInWarpCall);
 }
 
-void run_block(unsigned threads) {
-  static std::vector<Fiber> fibers(1024);
-  start(fibers[0], 0);
-  if (fibers[0].done) {  // no barriers, so no need for fibers
-    for (threadIdx.x = 1; threadIdx.x < threads; ++threadIdx.x) kernel_body();
-    return;
+template <class T>
+T from_lane(T x, int lane) {
+  exchange(x);
+  memcpy(&x, exchanged[unsigned(lane) % kLanesInWarp], sizeof(T));
+  return x;
+}
+
+int lanes_with(bool condition) {
+  exchange(condition);
+  int count = 0;
+  for (const char* offered : exchanged) count += offered[0];
+  return count;
+}
+
+bool arrives_last(unsigned* counter, unsigned expected) {
+  const unsigned earlier = *counter;
+  *counter = earlier >= expected - 1 ? 0 : earlier + 1;
+  if (earlier != expected - 1) wait_in(State::kGaveWay);  // so the last one reads at once
+  return earlier == expected - 1;
+}
+
+template <class T>
+T read_published(const T* from) {
+  return *from;
+}
+
+// Hands out the orders of one launch.
+class Orders {
+ public:
+  explicit Orders(int64_t kind) : kind_(kind), random_(kind) {}
+
+  std::vector<unsigned> of(unsigned count) {
+    std::vector<unsigned> order(count);
+    std::iota(order.begin(), order.end(), 0u);
+    if (kind_ == 1) std::reverse(order.begin(), order.end());
+    if (kind_ > 1) std::shuffle(order.begin(), order.end(), random_);
+    return order;
   }
-  for (unsigned t = 1; t < threads; ++t) start(fibers[t], t);
-  // Alternating the direction exposes a missing barrier whichever thread should have come first.
-  for (bool down = true;; down = !down) {
-    const unsigned done =
-        std::count_if(fibers.begin(), fibers.begin() + threads, [](Fiber& f) { return f.done; });
-    if (done == threads) return;
-    if (done > 0) throw std::logic_error("some threads left while others wait at a barrier");
-    for (unsigned i = 0; i < threads; ++i) {
-      const unsigned t = down ? threads - 1 - i : i;
-      resume(fibers[t], t);
+
+ private:
+  int64_t kind_;
+  std::minstd_rand random_;
+};
+
+int count_in(State state, unsigned first, unsigned count) {
+  const Thread* threads = &threads_of_block[first];
+  return std::count_if(threads, threads + count, [&](const Thread& t) { return t.state == state; });
+}
+
+void wake(State state, unsigned first, unsigned count) {
+  for (Thread* t = &threads_of_block[first]; count--; ++t) {
+    if (t->state == state) t->state = State::kReady;
+  }
+}
+
+// Runs the warp from thread `first` on, until it needs the other warps or gives way to them.
+void run_warp(unsigned first, const std::vector<unsigned>& lanes) {
+  Thread* warp = &threads_of_block[first];
+  for (;;) {
+    for (const unsigned lane : lanes) {
+      if (warp[lane].state != State::kReady) continue;
+      threadIdx.x = first + lane;
+      warp[lane].fiber.resume();
+      if (warp[lane].fiber.done) warp[lane].state = State::kDone;
+    }
+    if (count_in(State::kInWarpCall, first, kLanesInWarp) < int(kLanesInWarp)) return;
+    for (unsigned lane = 0; lane < kLanesInWarp; ++lane) {
+      memcpy(exchanged[lane], warp[lane].offered, sizeof(Thread::offered));
+      warp[lane].state = State::kReady;
     }
   }
 }
 
+void run_block(const std::function<void()>& body, unsigned threads, Orders& orders) {
+  threads_of_block.resize(threads);
+  for (Thread& thread : threads_of_block) {
+    thread.fiber.assign(body);
+    thread.state = State::kReady;
+  }
+  const std::vector<unsigned> lanes = orders.of(kLanesInWarp);
+  for (;;) {
+    for (const unsigned warp : orders.of(threads / kLanesInWarp)) {
+      run_warp(warp * kLanesInWarp, lanes);
+    }
+    if (count_in(State::kDone, 0, threads) == int(threads)) return;
+    if (count_in(State::kGaveWay, 0, threads) > 0) {
+      wake(State::kGaveWay, 0, threads);
+    } else if (count_in(State::kAtBarrier, 0, threads) == int(threads)) {
+      wake(State::kAtBarrier, 0, threads);
+    } else {
+      threads_of_block.clear();  // their fibers are stuck for good
+      throw std::logic_error("some threads wait at a barrier or shuffle that others do not reach");
+    }
+  }
+}
+
+int multiprocessors(const Context&) { return 1; }
+
+template <class Kernel>
+std::vector<std::string> survey_devices_for(Kernel*) {
+  return {"the kernels run on the host, in a build for tests"};
+}
+
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Context&, unsigned blocks, unsigned threads,
+void launch(void (*kernel)(Parameters...), const Context& context, dim3 blocks, unsigned threads,
             const Arguments&... arguments) {
-  if (blocks == 0) throw std::logic_error("CUDA refuses an empty grid");
+  static std::mutex one_kernel_at_a_time;
+  static int64_t launched = 0;
+  if (blocks.x * blocks.y * blocks.z == 0 || std::max(blocks.y, blocks.z) > kGridSide) {
+    throw std::logic_error("CUDA refuses a grid of this shape");
+  }
   const std::lock_guard<std::mutex> lock(one_kernel_at_a_time);
-  kernel_body = [&] { kernel(arguments...); };
-  gridDim.x = std::min(blocks, 3u);
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block(threads);
+  ++emulation.launches[{context.device, reinterpret_cast<uintptr_t>(context.stream)}];
+  Orders orders(emulation.order < 0 ? launched++ % 7 : emulation.order);
+  const std::function<void()> body = [&] { kernel(arguments...); };
+  gridDim = {std::min(blocks.x, kGridSide), blocks.y, blocks.z};
+  for (const unsigned block : orders.of(gridDim.x * gridDim.y * gridDim.z)) {
+    blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
+    run_block(body, threads, orders);
+  }
 }
 
 }  // namespace
