@@ -1,0 +1,166 @@
+"""The nodes' features, from a table or an array."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from fastppr.reading.encoder import COUNTED, Column, Encoder
+from fastppr.reading.ids import id_column, read_id_column
+from fastppr.reading.inputs import Matrix
+from fastppr.reading.kinds import kind_of, read_cells
+from fastppr.reading.options import Options
+from fastppr.reading.table import Table, first_true, listing
+
+
+@dataclass(frozen=True)
+class FeatureRows:
+    origin: str
+    ids: pa.Array
+    values: Any  # float32, a row for each id; a table adds one for the nodes that it does not list
+    encoder: Encoder
+    notes: list[str]
+
+
+def features_from_table(
+    table: Table, options: Options, excluded: list[str], encoder: Encoder | None
+) -> FeatureRows:
+    """`excluded` names the columns of labels. A saved model's `encoder` is used, not fitted."""
+    key, columns = _columns(table, options, excluded, encoder)
+    ids = read_id_column(table, key, options)
+    notes, first = (
+        table.describe({"id": key}, columns),
+        np.unique(ids.indices, return_index=True)[1],
+    )
+    if len(first) < len(table):
+        earlier = first[np.asarray(ids.indices)]
+        for text in map(table.text, columns):
+            if (row := first_true(pc.not_equal(text, text.take(earlier)))) is not None:
+                raise table.fault(row, key, "is listed again with other features; see --feature-id")
+        table = table.keep(earlier == np.arange(len(table)))
+    if encoder is None:
+        codes = set(map(table.find, options.category_columns))
+        kinds = ["categories" if at in codes else kind_of(table, at) for at in columns]
+    elif len(columns) == (len(encoder.columns) or encoder.width):
+        plain = [Column(table.names[at]) for at in columns]
+        encoder = replace(encoder, columns=encoder.columns or plain)
+        kinds = [column.kind for column in encoder.columns]
+    else:
+        raise _other_width(len(encoder.columns) or encoder.width, len(columns))
+    cells = [read_cells(table, *pair, options.decimal) for pair in zip(columns, kinds, strict=True)]
+    if encoder is None:
+        names = [table.names[at] for at in columns]
+        fitted = list(map(Column.fit, names, kinds, cells))
+        notes += _describe(table.origin, names, fitted)
+        cells = [part for part, column in zip(cells, fitted, strict=True) if column]
+        if not (kept := list(filter(None, fitted))):
+            raise ValueError(f"{table.origin} has no columns of features beside the node ids")
+        encoder = Encoder(sum(len(c.feature_names) for c in kept), kept, bool(table.header))
+    values = encoder.encode(cells, len(table))
+    return FeatureRows(table.origin, ids.dictionary, values, encoder, notes)
+
+
+def _columns(
+    table: Table, options: Options, excluded: list[str], encoder: Encoder | None
+) -> tuple[int, list[int]]:
+    """The column of ids, and those of features."""
+    names, columns = table.names, []
+    if encoder and encoder.named and table.header:
+        counts, places = Counter(names), {name: at for at, name in enumerate(names)}
+        folded = {name.casefold() for name in names}
+        for name in (column.name for column in encoder.columns):
+            if name.casefold() not in folded:
+                raise ValueError(f"{table.origin} has no column {name!r}, which the model needs")
+            columns.append(places[name] if counts[name] == 1 else table.find(name))
+    elif encoder:
+        _check_unnamed(encoder, options)
+    if options.feature_id is None:
+        key = id_column(table, "--feature-id COLUMN", tuple(columns))
+    else:
+        key = table.find(options.feature_id)
+    if not columns:
+        # After the ids, a column that is called "index" is a measurement.
+        index = [at for at in table.named("index") if at < key or names[at].casefold() != "index"]
+        skipped = {key, *map(table.find, options.ignore_columns), *index}
+        skipped |= {at for at, name in enumerate(names) if name.casefold() in excluded}
+        columns = [at for at in range(len(names)) if at not in skipped]
+        for name, count in Counter(names[at] for at in columns).items():
+            if count > 1:
+                raise ValueError(f"{table.origin} has {count} columns named {name!r}")
+    return key, columns
+
+
+def _describe(origin: str, names: list[str], columns: list[Column | None]) -> list[str]:
+    """One line for each way in which columns were read."""
+    groups: dict[str, list[str]] = {}
+    for name, column in zip(names, columns, strict=True):
+        if column is None:
+            how = "nothing, since no value or word is in two rows"
+        elif column.kind in COUNTED:
+            how = f"{column.kind} ({len(column.words):,}{' words' * (column.kind == 'text')})"
+        else:
+            how = column.kind + (f" of {len(column.fill):,} numbers" * (column.kind == "lists"))
+            how += ", with the median in empty cells" * column.flagged
+        groups.setdefault(how, []).append(name)
+    return [f"{origin}: read {listing(group, 8)} as {how}" for how, group in groups.items()]
+
+
+def _other_width(expected: int, found: int) -> ValueError:
+    return ValueError(f"the model was trained with {expected:,} features, but {found:,} were read")
+
+
+def _check_unnamed(encoder: Encoder, options: Options) -> None:
+    if encoder.named and "features" not in options.no_header:
+        raise ValueError(
+            "the model's feature columns have names, and these have none; name them, or pass "
+            "--no-header features if they are in the order of training"
+        )
+
+
+def features_from_matrix(
+    matrix: Matrix, ids: pa.Array, options: Options, encoder: Encoder | None
+) -> FeatureRows:
+    """One row for each of `ids`."""
+    values, names = matrix.values, matrix.column_names
+    if values.ndim != 2 or not values.shape[1] or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{matrix.origin}: features must be numbers of shape [nodes, features], "
+            f"got {values.dtype} of shape {values.shape}"
+        )
+    with np.errstate(over="ignore"):
+        values = (sp.csr_array(values) if sp.issparse(values) else values).astype(np.float32)
+    fitting = names.tolist() if names is not None and names.shape == values.shape[1:] else None
+    found = Encoder.of_numbers(values.shape[1], fitting)
+    if encoder and encoder.width != found.width:
+        raise _other_width(encoder.width, found.width)
+    if encoder and not found.named:
+        _check_unnamed(encoder, options)
+    elif encoder and encoder.named:
+        for name, expected in zip(found.feature_names, encoder.feature_names, strict=True):
+            if name.casefold() != expected.casefold():
+                raise ValueError(f"the features have {name!r} where the model expects {expected!r}")
+    return FeatureRows(matrix.origin, ids, values, encoder or found, [])
+
+
+def for_nodes(features: FeatureRows, nodes: pa.Array, fitting: bool) -> FeatureRows:
+    """The rows in the order of `nodes`. Those that the table does not list get empty cells."""
+    rows, encoder, notes = pc.index_in(nodes, features.ids), features.encoder, []
+    values = features.values[rows.fill_null(len(features.ids)).to_numpy()]
+    if rows.null_count:
+        absent = rows.is_null().to_numpy(zero_copy_only=False)
+        examples = listing(nodes.filter(absent)[:4].to_pylist(), 3)
+        notes = [f"{features.origin}: no row for {rows.null_count:,} nodes, such as {examples}"]
+        if fitting:
+            encoder = replace(encoder, width=encoder.width + 1, flags_absent=True)
+            sparse, flag = sp.issparse(values), absent[:, None]
+            values = (
+                sp.hstack([values, sp.csr_array(flag)], "csr") if sparse else np.c_[values, flag]
+            )
+    if not (finite := np.isfinite(abs(values).sum(axis=1, dtype=np.float64))).all():
+        node = nodes[finite.argmin()].as_py()
+        raise ValueError(f"{features.origin}: node {node!r} has a missing or infinite feature")
+    return FeatureRows(features.origin, nodes, values, encoder, notes)

@@ -1,0 +1,75 @@
+"""Is the first row a header? It is decided by that file and the flags, or not at all."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fastppr.reading.numbers import is_number
+from fastppr.reading.options import Options
+from fastppr.reading.table import EMPTY, Table, listing, means
+
+
+def has_names(row: list[str], role: str) -> bool:
+    """Whether a row has the documented column names."""
+    found = {kind for kind in ("source", "target", "id", "label") for c in row if means(c, kind)}
+    return {"source", "target"} <= found if role == "edges" else bool(found & {"id", "label"})
+
+
+def with_header(table: Table, role: str, options: Options) -> Table:
+    """Move the header, if there is one, out of the rows, and drop columns that hold nothing."""
+    filled = [c for c in table.columns if c[0].as_py() or pc.max(c).as_py()]
+    table = replace(table, columns=filled or table.columns)
+    first, body = [column[0].as_py() or "" for column in table.columns], table.keep(slice(1, None))
+    if has_names(first, role):  # files that were joined end to end repeat their header
+        same = [pc.equal(c, first[at]).fill_null(False) for at, c in enumerate(body.columns[:3])]
+        body = body.keep(~repeats) if (repeats := np.all(same, axis=0)).any() else body
+    chosen = {
+        "edges": options.edge_columns,
+        "labels": [*options.label_columns, options.split_column],
+        "features": [options.feature_id, *options.ignore_columns, *options.category_columns],
+    }.get(role, ())
+    if role in (*options.header, *options.no_header):
+        is_header = role in options.header
+    elif any(name in first and not is_number(str(name)) for name in chosen):
+        is_header = True
+    else:
+        is_header, is_data = _evidence(first, body, role)
+        if is_header == is_data:
+            raise ValueError(
+                f"{table.where(0)}: {listing(first, 3)} could be a header or a row; "
+                f"pass --header {role} or --no-header {role}"
+            )
+    if is_header and not len(body):
+        raise ValueError(f"{table.origin} has a header but no rows")
+    return replace(body, header=first) if is_header else table
+
+
+def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
+    """Whether anything shows the first row to be a header, and whether anything shows a row."""
+    if role == "ids" or len(first) == 1:
+        named = not first[0] or has_names(first, role) or first[0].casefold() in ("seed", "seeds")
+        return named, not named
+    below = [body.sample(at) for at in range(len(first))]
+    numeric = [bool(values) and all(map(is_number, values)) for values in below]
+    if first == [str(at) for at in range(len(first))] and body.separator != " ":
+        # pandas writes 0,1 above columns without names. In sorted data, 0 or 1 comes again next.
+        text = any(values and not any(map(is_number, values)) for values in below)
+        following = {value for values in below[: 1 + (role == "edges")] for value in values[:1]}
+        again = not following or bool(following & ({"0", "1"} if role == "edges" else {"1"}))
+        return text, not text and again and role != "features"
+    words = [at for at, c in enumerate(first) if c.casefold() not in EMPTY and not is_number(c)]
+    header = not first[0] or has_names(first, role) or any(numeric[at] for at in words)
+
+    def recurs(at: int, columns: list) -> bool:
+        return bool(first[at]) and any(pc.index(c, first[at]).as_py() >= 0 for c in columns)
+
+    if role == "edges":
+        ends = range(len(first))[:2] if first[0] else ()
+        data = any(is_number(first[at]) or recurs(at, body.columns[:2]) for at in ends)
+    else:
+        cells = words if header else range(len(first))
+        data = is_number(first[0]) or any(recurs(at, body.columns[at : at + 1]) for at in cells)
+    # Years can name the columns of features; no other number names a column.
+    numbers = [c for c in first if is_number(c) and not (role == "features" and c.isdecimal())]
+    return header, data or (bool(numbers) and not header)

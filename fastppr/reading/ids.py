@@ -1,0 +1,86 @@
+"""Node ids: the column that holds them, and the mistakes that would add or merge nodes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastppr.reading.inputs import Matrix
+from fastppr.reading.options import Options
+from fastppr.reading.table import MISSING, Table, first_true, listing
+
+MAX_MATRIX_ROWS = 10**8  # their ids, as text, must fit one Arrow array
+AS_TYPED = "correct them, or pass --as-typed if they are right"
+
+
+def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> int:
+    """The column named as ids, or else the first. Row numbers give way to a column of names."""
+    named = [at for at in table.named("id") if at not in taken]
+    free = [at for at in range(len(table.columns)) if at not in taken]
+    if not free or any(table.text(at) != table.text(named[0]) for at in named[1:]):
+        raise table.unclear("the node ids", flag)
+    rest = [at for at in free if at not in table.named("index")]
+    if named or not rest or rest[0] == free[0] or pa.types.is_floating(table.columns[rest[0]].type):
+        return (named or free)[0]
+    index, others = table.sample(free[0]), table.sample(rest[0])
+    if not all(map(str.isdecimal, index)) or len(table.text(rest[0]).unique()) < len(table):
+        return free[0]
+    if all(map(str.isdecimal, others)) and others != index:
+        raise table.unclear("the node ids", flag)
+    return rest[0] if any(text[0].isalpha() for text in others) else free[0]
+
+
+def counts_rows(values: list[str]) -> bool:
+    """Whether these merely number the rows, from 0 or from 1."""
+    return any(values == [str(start + at) for at in range(len(values))] for start in (0, 1))
+
+
+def read_id_column(table: Table, column: int, options: Options) -> pa.DictionaryArray:
+    """The ids, which must be present and of one kind."""
+    ids = table.text(column).combine_chunks().dictionary_encode()
+    distinct = ids.dictionary
+
+    def refuse(wrong: pa.Array, cause: str) -> None:
+        if (at := first_true(wrong)) is not None:
+            values = listing(distinct.filter(wrong)[:6].to_pylist())
+            place = table.where(pc.index(ids.indices, at).as_py())
+            raise ValueError(f"{place}: column {table.names[column]!r} {cause.format(values)}")
+
+    refuse(pc.equal(distinct, ""), "has no node id")
+    words = pc.invert(pc.ascii_is_decimal(distinct))
+    if pc.any(words).as_py() and table.lines is not None:
+        refuse(pc.match_substring(distinct, "\n"), "holds a line break; is a quote left open?")
+    if pc.any(words).as_py() and not options.as_typed:
+        rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d+$")
+        refuse(rounded, "has ids rounded by a spreadsheet or a float: {}; export them as text")
+        words = pc.and_(words, pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$")))
+        if 4 * words.true_count <= len(distinct):
+            refuse(words, "has a few words among numbers: {}; " + AS_TYPED)
+        markers = pc.is_in(pc.ascii_lower(distinct), pa.array(MISSING))
+        refuse(markers, "has ids that mark a missing value: {}; " + AS_TYPED)
+    return ids
+
+
+def row_ids(matrix: Matrix) -> pa.Array:
+    rows = matrix.values.shape[0] if matrix.values.ndim else 0
+    if rows > MAX_MATRIX_ROWS:
+        raise ValueError(f"{matrix.origin} has {rows:,} rows; the limit is {MAX_MATRIX_ROWS:,}")
+    ids = pa.array(np.arange(rows) + matrix.first_id if matrix.ids is None else matrix.ids)
+    if matrix.ids is not None and len(ids.unique()) < rows:
+        raise ValueError(f"{matrix.origin} gives the same name to several nodes")
+    return ids.cast(pa.string())
+
+
+def check_spelling(names: pa.Array, subject: str) -> None:
+    """Stop if distinct `names` differ only in case, in Unicode form, or as 7 and 7.0 do."""
+    plain = names if pc.all(pc.string_is_ascii(names)).as_py() else pc.utf8_normalize(names, "NFKC")
+    plain = pc.utf8_lower(plain)
+    # One or two pairs like 007 and 7 are taken at their word. More show zeros lost on the way.
+    for sign, pattern, allowed in ((".0", r"^(\d+)\.0+$", 0), ("0", r"^0+(\d+)$", 2)):
+        if pc.any((pc.match_substring if sign == ".0" else pc.starts_with)(plain, sign)).as_py():
+            plain = pc.replace_substring_regex(plain, pattern, r"\1")
+        first = np.arange(0) if plain == names else np.asarray(pc.index_in(plain, plain))
+        twins = np.flatnonzero(first != np.arange(len(first)))
+        if len(twins) > allowed:
+            pairs = [(names[first[at]].as_py(), names[at].as_py()) for at in twins[:3]]
+            shown = "; ".join(f"{one!a} and {other!a}" for one, other in pairs)
+            raise ValueError(f"{subject} differ only in spelling: {shown}; {AS_TYPED}")

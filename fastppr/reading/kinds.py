@@ -1,0 +1,92 @@
+"""The kind of a column of features, and its cells as numbers or as words."""
+
+import re
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastppr.reading.numbers import TRUTH, is_number, read_numbers
+from fastppr.reading.table import EMPTY, Table
+
+MAX_CATEGORIES = 1_000  # each becomes a feature
+REMEDY = "correct it, or pass --category-columns or --ignore-columns"
+_MONTH = r"(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{{4}}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})([ T]\d.*)?"
+)
+_LIST = re.compile(r"\[[-+.,\deE\s]+\]|[-+.\deE]+(, ?[-+.\deE]+){2,}")
+
+
+def kind_of(table: Table, column: int) -> str:
+    """Numbers, booleans, dates, lists, categories or text, by what most of the values are."""
+    if pa.types.is_dictionary(table.columns[column].type):
+        return "categories"
+    try:
+        table.columns[column].cast(pa.float64(), safe=False)
+        return "booleans" if pa.types.is_boolean(table.columns[column].type) else "numbers"
+    except pa.ArrowException:
+        distinct = table.text(column).unique().sort()  # so that the rows' order changes nothing
+    sample = distinct[:: 1 + len(distinct) // 1000].to_pylist()
+    values = [value for value in sample if value.casefold() not in EMPTY]
+    if values and all(value.casefold() in TRUTH for value in values):
+        return "booleans"
+    for kind, fits in (("numbers", is_number), ("dates", _DATE.fullmatch)):
+        if 4 * sum(bool(fits(value)) for value in values) >= 3 * len(values):
+            return kind
+    if all(map(_LIST.fullmatch, values)) and len({len(_items(value)) for value in values}) == 1:
+        return "lists"
+    return "categories" if len(distinct) <= min(MAX_CATEGORIES, len(table) / 2 + 1) else "text"
+
+
+def read_cells(table: Table, column: int, kind: str, decimal: str | None) -> np.ndarray:
+    """Strings [rows, 1] for categories and text; otherwise float32 [rows, k], NaN where empty."""
+    if kind in ("numbers", "booleans"):
+        return read_numbers(table, column, decimal, REMEDY)[:, None]
+    text = table.text(column)
+    if kind in ("categories", "text"):
+        plain = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+        return pc.replace_substring_regex(plain, r"^(\d+)\.0$", r"\1").to_numpy()[:, None]
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(EMPTY)), "", text).to_pylist()
+    read = _read_dates if kind == "dates" else _read_lists
+    return read(table, column, cells).astype(np.float32)
+
+
+def _items(cell: str) -> list[str]:
+    return cell.strip("[]").replace(",", " ").split()
+
+
+def _read_lists(table: Table, column: int, cells: list[str]) -> np.ndarray:
+    values = np.full((len(cells), len(_items(max(cells, key=bool))) or 1), np.nan)
+    for row in np.flatnonzero(list(map(bool, cells))).tolist():
+        try:
+            values[row] = np.array(_items(cells[row]), float).reshape(values.shape[1])
+        except ValueError:
+            cause = f"is not a list of {values.shape[1]:,} numbers; {REMEDY}"
+            raise table.fault(row, column, cause) from None
+    return values
+
+
+def _read_dates(table: Table, column: int, cells: list[str]) -> np.ndarray:
+    """Days since 1970, by the one format that fits every value."""
+    import pandas as pd  # it takes half a second to load
+
+    text, formats = pd.Series(cells), ["ISO8601", "%m/%d/%y", "%d/%m/%y", "%d-%b-%y"]
+    first = next(filter(_DATE.fullmatch, cells), "")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas warns when only the other order fits
+        for day_first in {False, not first[:4].isdecimal()}:
+            formats.append(pd.tseries.api.guess_datetime_format(first, day_first) or "ISO8601")
+    readings = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in set(formats)]
+    misfits = [(dates.isna() & (text != "")).to_numpy() for dates in readings]
+    fitting = [dates for dates, wrong in zip(readings, misfits, strict=True) if not wrong.any()]
+    if not fitting:
+        row = max(int(wrong.argmax()) for wrong in misfits)
+        raise table.fault(row, column, f"is not a date like the others; {REMEDY}")
+    if (differing := ((fitting[0] != fitting[-1]) & (text != "")).to_numpy()).any():
+        cause = "may have the day or the month first; write dates as 2024-01-31"
+        raise table.fault(int(differing.argmax()), column, cause)
+    days = (fitting[0] - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return days.to_numpy()[:, None]
