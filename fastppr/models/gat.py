@@ -24,9 +24,9 @@ class _Neighbourhood:
     `nodes` lists the nodes that they touch. Head k of `nodes[i]` has the number i · heads + k.
     """
 
-    def __init__(self, graph: Graph, wanted: Tensor, heads: int) -> None:
+    def __init__(self, graph: Graph, wanted: Tensor, heads: int, weighted: bool) -> None:
         edges, weights, loops = graph.edges.long(), graph.edge_weight, wanted.unique()
-        if weights is None:
+        if weights is None or not weighted:
             weights = torch.ones(graph.num_edges, device=graph.device)
         if (weights < 0).any():
             raise ValueError("GAT needs edge weights that are not negative")
@@ -80,8 +80,8 @@ class _Attention(nn.Module):
 class GAT(nn.Module):
     """Veličković et al.'s network: `heads` heads of `hidden` units with ELU, and one output head.
 
-    `edge_dropout` applies to the attention weights. An edge of weight w counts as w edges, and
-    every node has one loop of weight 1.
+    `edge_dropout` applies to the attention weights. An edge of weight w counts as w edges or,
+    without `weighted`, as one. Every node has one loop of weight 1.
 
     >>> x, graph = torch.rand(3, 8), Graph(torch.tensor([[0, 1], [1, 2]]))
     >>> GAT(num_features=8, num_classes=2)(x, graph).shape
@@ -89,6 +89,7 @@ class GAT(nn.Module):
     """
 
     capturable = True
+    weighted = False  # A model that release 0.1.0 pickled has no such attribute of its own.
 
     def __init__(
         self,
@@ -99,8 +100,10 @@ class GAT(nn.Module):
         heads: int = 8,
         dropout: float = 0.6,
         edge_dropout: float = 0.6,
+        weighted: bool = True,
     ) -> None:
         super().__init__()
+        self.weighted = weighted
         inputs = [num_features, *[heads * hidden] * (layers - 1)]
         self.layers = nn.ModuleList(
             _Attention(width, hidden, heads, dropout, edge_dropout) for width in inputs[:-1]
@@ -114,7 +117,7 @@ class GAT(nn.Module):
         """A function for the logits of the nodes in `index`."""
         stages: list[tuple[_Attention, _Neighbourhood]] = []
         for layer in reversed(cast(list[_Attention], self.layers)):
-            edges = _Neighbourhood(graph, index, layer.heads)
+            edges = _Neighbourhood(graph, index, layer.heads, self.weighted)
             stages.insert(0, (layer, edges))
             index = edges.nodes
 
