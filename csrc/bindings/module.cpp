@@ -3,9 +3,11 @@
 #include "building.h"
 #include "facts.h"
 #include "kernels.h"
+#include "push.h"
 
 PYBIND11_MODULE(_C, module) {
   fastppr::bind_kernels(module);
   fastppr::bind_building(module);
+  fastppr::bind_push(module);
   fastppr::bind_build_facts(module);
 }

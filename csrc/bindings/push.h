@@ -30,33 +30,35 @@ void bind_push(py::module_& module) {
             at<int32_t>(source), at<int32_t>(target), at<double>(weight), count, nodes, undirected};
         return until_interrupted(
             [&](Stop& stop) { return std::make_unique<OutEdges>(edges, threads, stop); });
-      }));
+      }))
+      .def("arrays", [](const py::object& self) {
+        const auto& g = self.cast<const OutEdges&>();
+        return py::make_tuple(py::array_t<uint32_t>(g.nodes + 1, g.offsets.data(), self),
+                              py::array_t<int32_t>(g.count, g.targets, self));
+      });
 
   py::class_<WorkspaceHandle>(module, "PushWorkspace", py::module_local()).def(py::init());
+  py::class_<PushSettings>(module, "PushSettings", py::module_local())
+      .def(py::init<double, double, int64_t, bool, bool, bool>(), py::arg("alpha"), py::arg("eps"),
+           py::arg("k"), py::arg("by_node"), py::arg("sinks_return"), py::arg("frontier"));
 
-  module.def(
-      "push",
-      [](const OutEdges& graph, const std::vector<WorkspaceHandle*>& workspaces, int64_t queries,
-         Address seed_offsets, Address seeds, Address seed_weights, Address excluded_offsets,
-         Address excluded, Address among, double alpha, double eps, int64_t k, bool by_node,
-         bool sinks_return) {
-        const PushJob job{queries,
-                          {at<int64_t>(seed_offsets), at<int64_t>(seeds)},
-                          at<double>(seed_weights),
-                          {at<int64_t>(excluded_offsets), at<int64_t>(excluded)},
-                          at<uint8_t>(among),
-                          alpha,
-                          eps,
-                          k,
-                          by_node,
-                          sinks_return};
-        const PushRows rows =
-            until_interrupted([&](Stop& stop) { return PushRows(graph, job, workspaces, stop); });
-        py::array_t<int64_t> lengths(queries), nodes(rows.entries());
-        py::array_t<float> scores(nodes.size());
-        rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data());
-        return py::make_tuple(lengths, nodes, scores);
-      });
+  module.def("push", [](const OutEdges& graph, const std::vector<WorkspaceHandle*>& workspaces,
+                        const PushSettings& settings, int64_t queries, Address seed_offsets,
+                        Address seeds, Address seed_weights, Address excluded_offsets,
+                        Address excluded, Address factors) {
+    const PushJob job{settings,
+                      queries,
+                      {at<int64_t>(seed_offsets), at<int64_t>(seeds)},
+                      at<double>(seed_weights),
+                      {at<int64_t>(excluded_offsets), at<int64_t>(excluded)},
+                      at<float>(factors)};
+    const PushRows rows =
+        until_interrupted([&](Stop& stop) { return PushRows(graph, job, workspaces, stop); });
+    py::array_t<int64_t> lengths(queries), nodes(rows.entries());
+    py::array_t<float> scores(nodes.size());
+    rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data());
+    return py::make_tuple(lengths, nodes, scores);
+  });
 }
 
 }  // namespace

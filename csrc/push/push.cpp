@@ -17,7 +17,8 @@
 namespace fastppr {
 namespace {
 
-// A key holds a float's bits above a node's inverted id. Larger keys are better, and none are equal.
+// A key holds a float's bits above a node's inverted id. Larger keys are better, and none are
+// equal.
 uint64_t key_of(float inflow, int32_t node) {
   uint32_t bits;
   std::memcpy(&bits, &inflow, sizeof(bits));
@@ -64,6 +65,7 @@ class PushWorkspace {
     }
     const double lost = spread_.run(stop);
     if (stop.stopped()) return 0;
+    if (!job.frontier) spread_.exclude_frontier();
     if (const int64_t* offsets = job.excluded.offsets) {
       for (int64_t i = offsets[query]; i < offsets[query + 1]; ++i) {
         spread_.exclude(int32_t(job.excluded.nodes[i]));
@@ -97,13 +99,14 @@ class PushWorkspace {
       const int count = spread_.collect(begin, end, least, nodes, inflows);
       uint64_t* const row = keys_.reserve(size_ + length + count) + size_;
       for (int i = 0; i < count; ++i) {
-        row[length] = key_of(float(inflows[i] + 1), nodes[i]);
-        length += !job.among || job.among[nodes[i]];
+        const float inflow = float(inflows[i]) * (job.factors ? job.factors[nodes[i]] : 1);
+        row[length] = key_of(inflow, nodes[i]);
+        length += inflow > 0;
       }
       if (length >= 3 * job.k || (end == reached && length > job.k)) {
         select_descending(row, row + job.k - 1, row + length);
         length = job.k;
-        least = int64_t(std::nextafter(inflow_of(row[length - 1]), 0.f));
+        least = int64_t(std::nextafter(inflow_of(row[length - 1]), 0.f)) + 1;
       }
     }
     spread_.finish();

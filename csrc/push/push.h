@@ -20,16 +20,21 @@ struct NodeLists {
   const int64_t *offsets, *nodes;
 };
 
-struct PushJob {
-  int64_t queries;
-  NodeLists seeds;
-  const double* seed_weights;  // beside seeds.nodes; those of a query add up to 1
-  NodeLists excluded;          // null offsets exclude nothing
-  const uint8_t* among;        // [nodes] nonzero for those that may be listed; null allows all
+struct PushSettings {
   double alpha, eps;
   int64_t k;          // the most nodes that a row lists, at least 1
   bool by_node;       // rows are sorted by node, instead of by falling score and then by node
   bool sinks_return;  // a walk restarts at a node without edges, instead of being lost
+  bool frontier;      // rows also list nodes that were never pushed, beyond the seed's neighbours
+};
+
+struct PushJob : PushSettings {
+  int64_t queries;
+  NodeLists seeds;
+  const double* seed_weights;  // beside seeds.nodes; those of a query add up to 1
+  NodeLists excluded;          // null offsets exclude nothing
+  // [nodes] from 0 to 1, or null for ones. They multiply the scores, and 0 leaves a node out.
+  const float* factors;
 };
 
 // One thread's memory. It is filled on first use, and left as found after each query, so that later

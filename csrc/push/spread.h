@@ -24,7 +24,8 @@ namespace fastppr {
 class Spread {
  public:
   explicit Spread(const OutEdges& graph) : graph_(graph), words_(storage_.reserve(graph.nodes)) {
-    for (int32_t node = 0; node < graph.nodes; ++node) words_[node] = kUnreached - graph.limit(node);
+    for (int32_t node = 0; node < graph.nodes; ++node)
+      words_[node] = kUnreached - graph.limit(node);
   }
 
   void set_alpha(double alpha) {
@@ -42,9 +43,10 @@ class Spread {
 
   // Pushes until every residual is below its limit, and returns the mass that left at sinks.
   double run(Stop& stop) {
-    sunk_ = 0;
+    sunk_ = near_ = 0;
     while (head_ < tail_) {
       graph_.shares.empty() ? push_group<false>() : push_group<true>();
+      if (near_ == 0) near_ = reached_;
       if (head_ >= kLongestLog && head_ >= tail_ - head_) shorten_log();
       if (unpolled_ >= kWorkBetweenPolls) {
         unpolled_ = 0;
@@ -60,10 +62,18 @@ class Spread {
     if (!(words_[node] & kUnreached)) words_[node] = -graph_.limit(node);
   }
 
+  // Excludes the nodes that were never pushed, except those that the first push reached.
+  void exclude_frontier() {
+    for (int64_t i = near_; i < reached_; ++i) {
+      int64_t& word = words_[reached_nodes_.data()[i]];
+      word = word < 0 ? first_words_.data()[i] - kUnreached : word;
+    }
+  }
+
   int64_t reached() const { return reached_; }
 
-  // After `run`, lists those of the reached nodes `begin` to `end` whose inflow is at least `least`, and
-  // returns their number. Every reached node must be collected once before `finish`.
+  // After `run`, lists those of the reached nodes `begin` to `end` whose inflow is at least
+  // `least`, and returns their number. Every reached node must be collected once before `finish`.
   int collect(int64_t begin, int64_t end, int64_t least, int32_t* nodes, int64_t* inflows) {
     int64_t* const words = words_;
     const int32_t* const reached = reached_nodes_.data();
@@ -180,8 +190,10 @@ class Spread {
     hand_out(
         copied, [&](int64_t e) { return targets[e]; },
         [&](int64_t e) {
-          if constexpr (kWeighted) return even(masses[owners[e]] * shares[e]);
-          else return masses[owners[e]];
+          if constexpr (kWeighted)
+            return even(masses[owners[e]] * shares[e]);
+          else
+            return masses[owners[e]];
         });
     for (int j = 0; j < other_count; ++j) {
       const int i = others[j];
@@ -239,7 +251,7 @@ class Spread {
   Buffer<int64_t> first_words_;  // the word that each reached node had before the query
   std::vector<int64_t> totals_;
   bool has_totals_ = false;
-  int64_t head_ = 0, tail_ = 0, reached_ = 0, sunk_ = 0, unpolled_ = 0;
+  int64_t head_ = 0, tail_ = 0, reached_ = 0, near_ = 0, sunk_ = 0, unpolled_ = 0;
   double beta_ = 0, per_edge_[kShortRow + 1] = {};
 };
 
