@@ -5,37 +5,45 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks, horner, native, sources
-from .autograd import is_plain
-from .graph import FORMAT_VERSION, check_format, making_constants, prepare_on_gpu
-from .normalize import checked
-from .operators import Operator, Plan
-from .structure import Structure
+from ._core import checks, device, graph_cache, graph_formats, recurrence
+from ._core.dropout import draw_seed, drop
+from ._core.operator import Operator
+from ._core.plan import Plan
+from ._core.primitives import chain
+from ._core.stored import check_format
+from ._core.structure import Structure
+from ._core.torch_compat import eager_only
+from ._core.weight_checks import checked
+
+FORMAT_VERSION = 1  # of pickled SparseFeatures
 
 
 class SparseFeatures:
     """An immutable matrix [N, D] for `sparse_linear`, from a SciPy or torch sparse matrix."""
 
+    @eager_only
     def __init__(self, matrix: Any) -> None:
         if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:
-            source = sources.read(matrix)
-        elif sources.is_scipy(matrix):
-            source = sources.read(matrix)
-            source.target_first = True  # a row of features is an output
+            given = graph_formats.read(matrix)
+        elif graph_formats.is_scipy(matrix):
+            given = graph_formats.read(matrix)
+            given.target_first = True  # a row of features is an output
         else:
             raise TypeError(
                 f"expected a SciPy or torch sparse matrix, got {checks.describe(matrix)}"
             )
-        assert source.weight is not None
-        if source.weight.requires_grad:
+        if isinstance(matrix, Tensor) and matrix.requires_grad:
             raise ValueError("sparse features are fixed, but these require grad")
-        self._prepare(source.edges(), source.weight, (matrix.shape[0], matrix.shape[1]))
+        given = given.canonical()
+        assert given.weight is not None
+        self._prepare(given.edges(), given.weight, (matrix.shape[0], matrix.shape[1]))
 
+    @eager_only
     def _prepare(self, edges: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        with making_constants():
-            values = checked(values.to(horner.working_dtype(values.dtype), copy=True))
-            self._operator = Operator(Structure(edges, shape, "none"), values)
-            prepare_on_gpu(self._operator)
+        values = checked(values.to(checks.working_dtype(values.dtype), copy=True))
+        self._operator = Operator(Structure(edges, shape, "none"), values)
+        self._operator.prepare()
+        graph_cache.remember(self._operator)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,7 +68,7 @@ class SparseFeatures:
         return {"format": FORMAT_VERSION, "edges": edges, "values": values, "shape": self.shape}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state)
+        check_format(state, FORMAT_VERSION)
         self._prepare(state["edges"], state["values"], state["shape"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "SparseFeatures":
@@ -86,26 +94,10 @@ def sparse_linear(
         )
     checks.same_device("weight", weight, "the feature matrix", features.device)
     dropout = checks.fraction("dropout", dropout)
-    key = horner.draw_seed(dropout, seed, weight.device)
-    return horner.apply(weight, None, key, features._operator, Plan(dropout=dropout))
-
-
-class _Thin(torch.autograd.Function):
-    """Linear in x once the gate is known, so it is its own backward pass."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, gate: Tensor | None, seed: Tensor, rate: float) -> Tensor:
-        output = native.thin(x, gate, seed, rate)
-        # A ReLU's output is as good a gate as its input, and the next layer keeps it anyway.
-        ctx.save_for_backward(output if gate is x else gate, seed)
-        ctx.rate = rate
-        return output
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        gate, seed = ctx.saved_tensors
-        gate = None if gate is None else gate.detach()
-        return _Thin.apply(grad, gate, seed, ctx.rate), None, None, None
+    key = draw_seed(dropout, seed, weight.device)
+    return recurrence.by_columns(
+        chain, weight, None, key, features._operator, Plan(dropout=dropout)
+    )
 
 
 def dropout(x: Tensor, p: float, *, relu: bool = False) -> Tensor:
@@ -114,10 +106,6 @@ def dropout(x: Tensor, p: float, *, relu: bool = False) -> Tensor:
     p = checks.fraction("p", p)
     if p == 0:
         return x.relu() if relu else x
-    if (
-        not is_plain(x)
-        or x.dtype is not horner.working_dtype(x.dtype)
-        or not (x.is_cpu or x.is_cuda)
-    ):
+    if x.dtype not in checks.KERNEL_FLOATS or not device.has_kernels(x.device):
         return torch.nn.functional.dropout(x.relu() if relu else x, p)
-    return _Thin.apply(x, x if relu else None, horner.draw_seed(p, None, x.device), p)
+    return drop(x, x if relu else None, draw_seed(p, None, x.device), p)

@@ -1,47 +1,20 @@
 """`Graph`: edges, validated once and prepared for the kernels."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 
-from . import checks, native, sources
-from .normalize import RULES, fixed_operator
-from .operators import Operator
-from .structure import MAX_NODES, SELF_LOOPS, Structure, check_limits
+from ._core import checks, graph_cache, graph_formats
+from ._core.normalize import RULES, fixed_operator
+from ._core.operator import Operator
+from ._core.stored import check_format
+from ._core.structure import Structure
+from ._core.topology import MAX_NODES, SELF_LOOPS, check_limits
+from ._core.torch_compat import eager_only
 
-FORMAT_VERSION = 1  # of a pickled Graph or SparseFeatures
-# Below this, a GPU's L2 cache holds the iterate in any order.
-FEWEST_NODES_TO_REORDER_ON_GPU = 100_000
-
-
-@contextlib.contextmanager
-def making_constants() -> Iterator[None]:
-    """Tensors made inside are ordinary ones, whatever mode the caller is in."""
-    with torch.inference_mode(False), torch.no_grad(), temporarily_clear_interpreter_stack():
-        yield
-
-
-def prepare_on_gpu(operator: Operator) -> None:
-    """Does now what the first calls would otherwise synchronise for."""
-    edges = operator.topology.edges
-    if not edges.is_cuda:
-        return
-    assert operator.structure is not None
-    if operator.topology.rows >= FEWEST_NODES_TO_REORDER_ON_GPU:
-        operator.structure.reorder()
-    for transposed in (False, True):
-        for ids in (False, True):
-            native.operands(operator, transposed, torch.float32, ids)
-
-
-def check_format(state: dict[str, Any]) -> None:
-    if state["format"] != FORMAT_VERSION:
-        raise ValueError(f"this pickle has format {state['format']}, which needs a newer fastppr")
+FORMAT_VERSION = 1  # of a pickled Graph
 
 
 class Graph:
@@ -59,8 +32,12 @@ class Graph:
             "directed": √(out(s) · in(t)); "target": in(t); "source": out(s); or "none".
         copy: With False, contiguous int32 edges are used in place, as from a memory-mapped file,
             and must not change afterwards.
+
+    >>> fastppr.Graph([[0, 1, 1], [1, 0, 2]], num_nodes=4)
+    Graph(num_nodes=4, num_edges=3, self_loops='keep', normalize='symmetric', device='cpu')
     """
 
+    @eager_only
     def __init__(
         self,
         edges: Any,
@@ -72,37 +49,31 @@ class Graph:
         copy: bool = True,
     ) -> None:
         if isinstance(edge_weight, np.ndarray | list | tuple):
-            edge_weight = sources.from_numpy(np.asarray(edge_weight))
-        source = sources.read(edges)
-        source.weigh(edge_weight)
+            edge_weight = graph_formats.from_numpy(np.asarray(edge_weight))
+        if any(isinstance(x, Tensor) and x.requires_grad for x in (edges, edge_weight)):
+            raise ValueError(
+                "a Graph's weights are fixed, but these require grad; pass learned weights to "
+                "the call, as in appnp(h, graph, edge_weight=weights), or detach them"
+            )
+        given = graph_formats.read(edges)
+        given.weigh(edge_weight)
         if num_nodes is not None:
             num_nodes = checks.whole_number("num_nodes", num_nodes, MAX_NODES)
-        self._normalize = checks.one_of("normalize", normalize, RULES)
+        checks.one_of("normalize", normalize, RULES)
         if self_loops is None:
-            self_loops = "none" if normalize == "none" else source.self_loops
+            self_loops = "none" if normalize == "none" else given.self_loops
         checks.one_of("self_loops", self_loops, SELF_LOOPS)
-        num_nodes, weight = source.node_count(num_nodes), source.weight
-        check_limits(source.edge_count, num_nodes or 0, self_loops)
-        if weight is not None:
-            checks.same_device("edge_weight", weight, "the edges", source.indices[0].device)
-            if weight.requires_grad:
-                raise ValueError(
-                    "a Graph's weights are fixed, but these require grad; pass learned weights to "
-                    "the call, as in appnp(h, graph, edge_weight=weights), or detach them"
-                )
-        with making_constants():
-            self._structure = Structure(source.edges(), num_nodes, self_loops, copy)
-            self._weight = None if weight is None else weight.clone()
-            self._operator = fixed_operator(self._structure, weight, normalize)
-            prepare_on_gpu(self._operator)
-            # Then Â is similar to a symmetric matrix with its spectrum in [-1, 1].
-            self._has_real_spectrum = normalize != "none" and self._is_undirected()
-
-    def _is_undirected(self) -> bool:
-        if self._weight is None or self._operator.values is None:
-            return self._structure.symmetric
-        symmetric = self._operator.symmetric_values or self._structure.symmetric_with(self._weight)
-        return symmetric and bool((self._weight >= 0).all())
+        num_nodes = given.node_count(num_nodes)
+        check_limits(given.edge_count, num_nodes or 0, self_loops)
+        given = given.canonical()
+        if given.weight is not None:
+            checks.same_device("edge_weight", given.weight, "the edges", given.indices[0].device)
+        self._structure = Structure(given.edges(), num_nodes, self_loops, copy)
+        self._weight = None if given.weight is None else given.weight.clone()
+        self._operator = fixed_operator(self._structure, given.weight, normalize)
+        self._operator.prepare()
+        _ = self._operator.undirected  # found now, since compiled code could not
+        graph_cache.remember(self._operator)
 
     @property
     def num_nodes(self) -> int:
@@ -129,11 +100,11 @@ class Graph:
 
     @property
     def normalize(self) -> str:
-        return self._normalize
+        return self._operator.rule
 
     @property
     def device(self) -> torch.device:
-        return self._operator.topology.edges.device
+        return self._operator.device
 
     def to(self, device: torch.device | str | int) -> "Graph":
         edges = self._operator.topology.edges.to(torch.device(device))
@@ -143,10 +114,11 @@ class Graph:
         rules: dict[str, Any] = {"self_loops": self.self_loops, "normalize": self.normalize}
         return Graph(edges, self.num_nodes, weight, copy=False, **rules)
 
+    @eager_only
     def reorder(self) -> "Graph":
         """Finds a cache-friendly internal order now, not after a few calls. No result changes."""
         self._structure.reorder()
-        prepare_on_gpu(self._operator)
+        self._operator.prepare()
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -160,7 +132,7 @@ class Graph:
         return {"format": FORMAT_VERSION, "arguments": arguments}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state)
+        check_format(state, FORMAT_VERSION)
         Graph.__init__(self, **state["arguments"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Graph":

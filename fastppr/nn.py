@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks
-from .layer import appnp_on_any_graph
+from ._any_graph import LayerOptions, run_on_any_graph
+from ._core import checks
+from ._core.plan import appnp_plan
 
 FLOWS = ("source_to_target", "target_to_source")
 
@@ -14,8 +15,9 @@ FLOWS = ("source_to_target", "target_to_source")
 class APPNP(torch.nn.Module):
     """K steps of Z ← (1-α) Â Z + α X, called as `layer(x, edge_index, edge_weight=None)`.
 
-    `edge_index` may be anything that `fastppr.Graph` takes, or a `Graph`, whose own rules then
-    replace `add_self_loops` and `normalize`. The arguments are attributes and may change later.
+    `edge_index` may be anything that `fastppr.Graph` takes, or a `Graph`. A Graph's own rules
+    replace the layer's defaults, and it must agree with any option that is turned off. The
+    arguments are attributes and may change later.
 
     Args:
         alpha: A number, a Parameter, or a tensor for each node [N, 1] or feature [F].
@@ -25,7 +27,13 @@ class APPNP(torch.nn.Module):
             synchronisation.
         normalize: With False, raw weights are used and no loops are added.
         flow, node_dim, aggr: As in PyG's `MessagePassing`; only sums are supported.
-        decomposed_layers: Has no effect: there are no messages whose memory it could save.
+        decomposed_layers: In PyG this saves the memory of messages. The layer never stores any,
+            so every value gives that saving.
+
+    >>> x, edge_index = torch.tensor([[1.0], [0.0]]), torch.tensor([[0, 1], [1, 0]])
+    >>> fastppr.nn.APPNP(K=10, alpha=0.1)(x, edge_index)
+    tensor([[0.5500],
+            [0.4500]])
     """
 
     def __init__(
@@ -44,6 +52,7 @@ class APPNP(torch.nn.Module):
     ) -> None:
         super().__init__()
         checks.one_of("aggr", aggr, ("add", "sum"))
+        checks.whole_number("decomposed_layers", decomposed_layers, 2**31, least=1)
         self.K = checks.step_count(K)
         self.alpha = alpha if isinstance(alpha, Tensor) else checks.fraction("alpha", alpha)
         self.dropout = checks.fraction("dropout", dropout)
@@ -67,20 +76,20 @@ class APPNP(torch.nn.Module):
                 padded = alpha.reshape([1] * (x.dim() - alpha.dim()) + list(alpha.shape))
                 alpha = padded.movedim(self.node_dim, -2) if alpha.dim() > 0 else alpha
             x = x.movedim(self.node_dim, -2)
-        rest = (
-            self.dropout if self.training else 0.0,
-            self.add_self_loops and self.normalize,
-            "symmetric" if self.normalize else "none",
-            self.flow == "target_to_source",
-            self.cached,
-        )
+        dropout = self.dropout if self.training else 0.0
+        reverse = self.flow == "target_to_source"
+        if not reverse and self.flow != "source_to_target":
+            raise ValueError("flow must be 'source_to_target' or 'target_to_source'")
+        rule = "symmetric" if self.normalize else "none"
+        options = (self.add_self_loops and self.normalize, rule, reverse, self.cached)
         if torch.jit.is_scripting():
             assert isinstance(graph, Tensor)
-            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, *rest)
+            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, dropout, *options)
         elif torch.jit.is_tracing() and isinstance(graph, Tensor):  # or the trace would fix N
-            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, *rest)
+            z = torch.ops.fastppr.layer(x, graph, weight, self.K, alpha, dropout, *options)
         else:
-            z = appnp_on_any_graph(x, graph, weight, self.K, alpha, *rest)
+            plan = appnp_plan(self.K, alpha, dropout)
+            z = run_on_any_graph(x, graph, weight, plan, LayerOptions(*options))
         return z if self.node_dim == -2 else z.movedim(-2, self.node_dim)
 
     def __repr__(self) -> str:

@@ -37,6 +37,23 @@ void run(void (*Backend::*entry)(const Job&), const Job& job) {
   function(job);
 }
 
+// Plans often repeat one Python object, which is then converted once.
+std::vector<Step> steps_of(const py::sequence& given) {
+  std::vector<Step> steps;
+  steps.reserve(given.size());
+  py::object previous;
+  Step step{};
+  for (py::object item : given) {
+    if (!item.is(previous)) {
+      const auto [a, b, c] = item.cast<std::array<double, 3>>();
+      step = {a, b, c};
+      previous = item;
+    }
+    steps.push_back(step);
+  }
+  return steps;
+}
+
 void bind_kernels(py::module_& module) {
   py::class_<Matrix>(module, "Matrix", py::module_local())
       .def(py::init([](int64_t rows, int64_t columns, int64_t entries, int64_t tile_count,
@@ -57,16 +74,20 @@ void bind_kernels(py::module_& module) {
                       at<uint32_t>(ids)};
       }));
 
-  module.def("chain", [](const Where& where, const Matrix& matrix, Address values, Address left,
-                         Address right, Address input, Address output, int64_t width,
-                         const std::vector<double>& steps, int64_t first_step, bool adjoint,
-                         std::optional<std::array<double, 2>> clamp, Address seed, double rate,
+  using Matrices = std::array<Address, 3>;              // values, left, right
+  using Dense = std::tuple<Address, Address, int64_t>;  // input, output, width
+  // The steps, the number of the first, whether they are adjoint, and the bounds of a clamp.
+  using Steps = std::tuple<py::sequence, int64_t, bool, std::optional<std::array<double, 2>>>;
+  using Seeded = std::tuple<Address, double>;  // seed, rate
+  module.def("chain", [](const Where& where, const Matrix& matrix, const Matrices& matrices,
+                         const Dense& dense, const Steps& plan, const Seeded& dropout,
                          const py::function& allocate) {
+    const auto [values, left, right] = matrices;
+    const auto [input, output, width] = dense;
+    const auto& [steps, first_step, adjoint, clamp] = plan;
+    const auto [seed, rate] = dropout;
     const auto [low, high] = clamp.value_or(std::array<double, 2>{});
-    std::vector<Step> triples(steps.size() / 3);
-    for (size_t k = 0; k < triples.size(); ++k) {
-      triples[k] = {steps[3 * k], steps[3 * k + 1], steps[3 * k + 2]};
-    }
+    const std::vector<Step> triples = steps_of(steps);
     Chain job{context_of(where),
               matrix,
               at(values),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import fastppr
-from fastppr import native
+from fastppr._core import build
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 # In a checked build the instruction sets include "cuda", the CUDA kernels run on the host.
@@ -19,9 +19,9 @@ def kernels(request):
     """Selects each set of kernels in turn, and gives the device that it runs on."""
     before = fastppr.build_info()["instruction_set"]
     if request.param != "gpu":
-        native.use_instruction_set(request.param)
+        build.use_instruction_set(request.param)
     yield "cuda" if request.param == "gpu" else "cpu"
-    native.use_instruction_set(before)
+    build.use_instruction_set(before)
 
 
 @pytest.fixture

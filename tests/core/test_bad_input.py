@@ -7,6 +7,7 @@ import torch
 
 import fastppr
 from fastppr import Graph, appnp, ppnp, propagate
+from fastppr._core import build, memory
 from fastppr.nn import APPNP
 
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
@@ -90,8 +91,11 @@ CASES = [
     ("beside a sparse matrix", lambda: APPNP(1, 0.1)(H, torch.eye(3).to_sparse(), H[:, 0])),
     ("fixes its direction", lambda: APPNP(1, 0.1, flow="target_to_source")(H, GRAPH)),
     ("must be positive", lambda: fastppr.dgl.APPNPConv(1, 0.1)(EDGES, H, weights(1.0, 0, 1))),
-    ("DGL's operator needs", lambda: fastppr.dgl.APPNPConv(1, 0.1)(GRAPH, H)),
-    ("FASTPPR_ISA must be one of", lambda: fastppr.native.use_instruction_set("mmx")),
+    (
+        "need a Graph.*self_loops='none', normalize='directed'",
+        lambda: fastppr.dgl.APPNPConv(1, 0.1)(GRAPH, H),
+    ),
+    ("FASTPPR_ISA must be one of", lambda: build.use_instruction_set("mmx")),
 ]
 
 
@@ -102,6 +106,6 @@ def test_error_names_the_cause(message, call):
 
 
 def test_sparse_ids_are_refused_before_they_fill_memory(monkeypatch):
-    monkeypatch.setattr(fastppr.structure, "PHYSICAL_MEMORY", 2**34)
+    monkeypatch.setattr(memory, "limit", lambda: 2**34)
     with pytest.raises(MemoryError, match="without large gaps"):
         Graph(torch.tensor([[0], [2_000_000_000]]))

@@ -9,7 +9,8 @@ import torch
 from support import dense, error, random_edges
 
 import fastppr
-from fastppr import cache, reference
+from fastppr import reference
+from fastppr._core import graph_cache as cache
 from fastppr.nn import APPNP
 
 N, E = 10, 30
@@ -173,7 +174,7 @@ def test_cached_layers_compare_nothing_when_warm(monkeypatch):
 def test_a_graphs_old_address_does_not_stand_for_it():
     graph, x = fastppr.Graph(random_edges(N, E), N), torch.randn(1, N, 2)
     edges = random_edges(N, E).int()
-    fastppr.structure.Structure.by_address[edges.data_ptr()] = graph._structure  # as after a move
+    cache._by_address[edges.data_ptr()] = graph._operator  # as after a move
     layer = APPNP(3, 0.1)
     assert error(torch.func.vmap(lambda x: layer(x, edges))(x), layer(x, edges)) < 1e-6
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 from support import random_edges
 
-import fastppr
 from fastppr import Graph, appnp, appnp_chunked
+from fastppr.functional import chunked
 
 N = 200
-COLUMN = fastppr.chunked.COPIES * 4 * N
+COLUMN = chunked.COPIES * 4 * N
 
 
 @pytest.mark.parametrize("columns", [4, 9, 40, 1000])
@@ -16,7 +16,7 @@ def test_host_features_give_the_same_bits(device, columns, monkeypatch):
     torch.manual_seed(1)
     wanted, widths = appnp(h.to(device), graph, dropout=0.5).cpu(), []
     monkeypatch.setattr(
-        fastppr.chunked, "appnp", lambda x, *a, **k: widths.append(x.shape[1]) or appnp(x, *a, **k)
+        chunked, "appnp", lambda x, *a, **k: widths.append(x.shape[1]) or appnp(x, *a, **k)
     )
     torch.manual_seed(1)
     assert torch.equal(appnp_chunked(h, graph, dropout=0.5, memory_budget=columns * COLUMN), wanted)

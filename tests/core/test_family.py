@@ -52,8 +52,8 @@ def test_label_propagation_matches_pyg(device, weighted, form):
     graph = Graph(
         edges, N, weight, self_loops="none", normalize="none" if weighted else "symmetric"
     ).to(device)
-    for given in (mask, mask.byte()) if form == "bool" else (mask,):
-        assert error(fastppr.label_propagation(y.to(device), graph, given, 20, 0.9), wanted) < 1e-5
+    got = fastppr.label_propagation(y.to(device), graph, mask, 20, 0.9, clamp=True)
+    assert error(got, wanted) < 1e-5
 
 
 @pytest.mark.parametrize("scale", [None, 0.7])
@@ -64,7 +64,9 @@ def test_correct_and_smooth_matches_pyg(device, scale):
     theirs = pyg.CorrectAndSmooth(20, 0.9, 30, 0.7, autoscale=scale is None, scale=scale or 1)
     settings = {"correct_steps": 20, "correct_beta": 0.9, "smooth_steps": 30, "smooth_beta": 0.7}
     graph = Graph(edges.to(device), N, self_loops="none")
-    got = fastppr.correct_and_smooth(soft.to(device), y, mask, graph, scale=scale, **settings)
+    got = fastppr.correct_and_smooth(
+        soft.to(device), y, mask, graph, scale=scale, clamp=True, **settings
+    )
     assert error(got, theirs(soft, y, mask, edges)) < 1e-5
 
 

@@ -5,6 +5,7 @@ import torch
 from support import awkward_edges, error
 
 import fastppr
+from fastppr._core import graph_cache
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -65,7 +66,7 @@ def test_a_capture_keeps_its_cache_entry():
     wanted = layer(h, edges)
     with torch.cuda.graph(capture):
         z = layer(h, edges)
-    others = [awkward_edges("cuda")[0] for _ in range(fastppr.cache.CAPACITY + 1)]
+    others = [awkward_edges("cuda")[0] for _ in range(graph_cache.CAPACITY + 1)]
     for other in others:
         layer(h, other)
     capture.replay()

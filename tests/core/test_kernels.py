@@ -10,8 +10,8 @@ from support import assert_matches, assert_same_bits, awkward_edges, dense, erro
 
 import fastppr
 from fastppr import reference
-from fastppr.normalize import RULES
-from fastppr.structure import SELF_LOOPS
+from fastppr._core.normalize import RULES
+from fastppr._core.topology import SELF_LOOPS
 
 TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-13}
 
@@ -109,7 +109,7 @@ def test_three_term_and_clamped_steps(kernels):
     y = start = h.cpu().double()
     for _ in range(4):
         y = (0.8 * matrix @ y + 0.2 * start).clamp(0, 1)
-    assert error(fastppr.label_propagation(h, graph, K=4, beta=0.8), y) < 1e-5
+    assert error(fastppr.label_propagation(h, graph, K=4, beta=0.8, clamp=True), y) < 1e-5
 
 
 @pytest.mark.parametrize("shape", [(700, 30), (30, 700), (5, 0), (0, 5)])

@@ -77,7 +77,8 @@ def test_node_dim(APPNP):
 
 
 def test_forms_of_edge_index_and_weights(APPNP):
-    edges, x, weight = random_edges(N, E), torch.randn(N, 3), torch.rand(E)
+    edges = random_edges(N, E).unique(dim=1).contiguous()  # a matrix would add up repeated loops
+    x, weight = torch.randn(N, 3), torch.rand(edges.shape[1])
     wanted = pyg.APPNP(3, 0.1)(x, edges, weight)
     matrix = sp.coo_array((weight.double().numpy(), edges.numpy()), (N, N))
     for graph in (

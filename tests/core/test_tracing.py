@@ -9,7 +9,10 @@ from support import assert_matches, error, random_edges, with_gradients
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import fastppr
-from fastppr.operators import Plan
+from fastppr._core import schema
+from fastppr._core.operator import Operator
+from fastppr._core.plan import Plan, System, appnp_plan
+from fastppr.graph import operator_of
 
 
 @pytest.fixture(autouse=True)
@@ -130,14 +133,17 @@ def test_jit_trace_takes_other_graphs():
 
 
 def test_opcheck(device):
-    topology = fastppr.Graph(random_edges(8, 20, device), 8)._operator.topology
+    topology = operator_of(fastppr.Graph(random_edges(8, 20, device), 8)).topology
     x, y, values = (torch.rand(s, device=device, requires_grad=True) for s in ((8, 3), (8, 3), 28))
     seed, scale = torch.tensor([3], device=device), torch.rand(8, device=device)
-    ops, steps = torch.ops.fastppr, Plan([0.9, 0.1, 0.0] * 3, dropout=0.5)
+    ops, bare = torch.ops.fastppr, Operator(topology)
+    scaled = Operator(topology, None, scale / 10, scale)
     for op, arguments in (
-        (ops.chain, (x, None, seed, scale, scale, *topology, *steps)),
-        (ops.chain, (x, values, None, None, None, *topology, *Plan())),
-        (ops.sample, (x, y, None, None, None, *topology, *Plan())),
+        (ops.chain, (x, None, seed, *schema.write(scaled, appnp_plan(3, 0.1, 0.5)))),
+        (ops.chain, (x, None, None, *schema.write(scaled, System(0.5, None, False)))),
+        (ops.chain, (x, values, None, *schema.write(bare, Plan()))),
+        (ops.sample, (x, y, None, *schema.write(bare, Plan()))),
+        (ops.drop, (x, y.detach() - 0.5, seed, 0.5)),
         (ops.checked, (values, False)),
     ):
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}

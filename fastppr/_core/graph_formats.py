@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from . import checks
+from .torch_compat import compressed_values, stored_coordinates
 
 
 @dataclass
-class Source:
+class GraphInput:
     """Views of a caller's graph, cheap enough to take on every call."""
 
     # An edge list [2, E], or the pointers and indices of a compressed matrix.
@@ -47,6 +48,29 @@ class Source:
             edges = torch.stack([torch.repeat_interleave(counts), second])
         return edges
 
+    def canonical(self) -> "GraphInput":
+        """A matrix with its entries in order, duplicates added up and stored zeros left out.
+
+        Equal matrices then have equal edges. An edge list, or a matrix in that form, is returned
+        as it is. The values must not take gradients.
+        """
+        if self.shape is None or not self.from_torch:  # SciPy's were made so when they were read
+            return self
+        # CSC is the one format whose first axis is the matrix's second.
+        pairs = self.pairs() if self.target_first else self.pairs().flip(0)
+        shape = self.shape if self.target_first else self.shape[::-1]
+        weight = torch.ones_like(pairs[0]) if self.weight is None else self.weight
+        (rows, columns), (next_rows, next_columns) = pairs[:, :-1], pairs[:, 1:]
+        ascending = (rows < next_rows) | (rows == next_rows) & (columns < next_columns)
+        if ascending.all() & (weight != 0).all():
+            return self
+        for ids, size in zip(pairs, shape, strict=True):
+            checks.node_ids("the matrix", ids, size)
+        matrix = torch.sparse_coo_tensor(pairs, weight, shape, check_invariants=False).coalesce()
+        kept = matrix.values() != 0
+        indices, weight = (matrix.indices()[:, kept],), matrix.values()[kept]
+        return replace(self, indices=indices, target_first=True, weight=weight, shape=shape)
+
     def node_count(self, given: int | None) -> int | None:
         if self.shape is None:
             return given
@@ -67,7 +91,7 @@ class Source:
         self.weight = checks.edge_weights(edge_weight, self.edge_count)
 
 
-def read(graph: Any) -> Source:
+def read(graph: Any) -> GraphInput:
     if isinstance(graph, Tensor):
         return _edge_index(graph) if graph.layout is torch.strided else _torch_sparse(graph)
     if isinstance(graph, np.ndarray | list | tuple):
@@ -76,12 +100,12 @@ def read(graph: Any) -> Source:
         return _edge_index(from_numpy(array), from_torch=False)
     if _is_instance(graph, "torch_sparse", "SparseTensor"):
         pointers, columns, values = graph.csr()
-        return Source((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
+        return GraphInput((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
     if _is_instance(graph, "dgl", "DGLGraph"):
         return _edge_index(torch.stack(graph.edges()))
     if is_networkx(graph):
         if len(graph) == 0:
-            return Source((torch.empty(2, 0).int(),), False, shape=(0, 0), from_torch=False)
+            return GraphInput((torch.empty(2, 0).int(),), False, shape=(0, 0), from_torch=False)
         convert = sys.modules["networkx"].to_scipy_sparse_array
         return _scipy(convert(graph, networkx_nodes(graph), np.float64))
     if is_scipy(graph):
@@ -112,6 +136,8 @@ def from_numpy(array: np.ndarray) -> Tensor:
         raise TypeError(f"expected an array of real numbers, got one of {array.dtype}")
     dtype = np.dtype(np.int64) if array.dtype.kind == "u" else array.dtype.newbyteorder("=")
     array = np.require(array, dtype, ["C", "A"])
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        array = array.copy()  # NumPy ignores the strides of short axes, and torch does not
     if array.flags.writeable:
         return torch.from_numpy(array)
     with warnings.catch_warnings():
@@ -123,54 +149,48 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def _edge_index(edges: Tensor, from_torch: bool = True) -> Source:
+def _edge_index(edges: Tensor, from_torch: bool = True) -> GraphInput:
     if type(edges).__name__ == "EdgeIndex":
         edges = edges.as_tensor()  # type: ignore[attr-defined]
     if not checks.is_integral(edges):
         raise TypeError(f"edge_index must hold integers, got {checks.describe(edges)}")
     if edges.dim() != 2 or edges.shape[0] != 2:
         raise ValueError(f"edge_index must have shape [2, edges], got {list(edges.shape)}")
-    return Source((edges,), False, from_torch=from_torch)
+    return GraphInput((edges,), False, from_torch=from_torch)
 
 
-def _torch_sparse(matrix: Tensor) -> Source:
+def _torch_sparse(matrix: Tensor) -> GraphInput:
     if matrix.dim() != 2 or matrix.dense_dim() != 0 or matrix.is_complex():
         raise ValueError(f"a sparse matrix must be real with 2 axes, got {checks.describe(matrix)}")
     indices: tuple[Tensor, ...]
     if matrix.layout is torch.sparse_coo and not matrix.requires_grad:
-        indices, values = (matrix._indices(),), matrix._values()
+        pairs, values = stored_coordinates(matrix)
+        indices = (pairs,)
     elif matrix.layout is torch.sparse_coo:
         coalesced = matrix.coalesce()  # only then are the values differentiable
         indices, values = (coalesced.indices(),), coalesced.values()
     elif matrix.layout is torch.sparse_csr:
-        indices, values = (matrix.crow_indices(), matrix.col_indices()), _values(matrix)
+        indices, values = (matrix.crow_indices(), matrix.col_indices()), compressed_values(matrix)
     elif matrix.layout is torch.sparse_csc:
         indices = (matrix.ccol_indices(), matrix.row_indices())
-        return Source(indices, False, _values(matrix), (matrix.shape[1], matrix.shape[0]), "add")
+        return GraphInput(
+            indices, False, compressed_values(matrix), (matrix.shape[1], matrix.shape[0]), "add"
+        )
     else:
         raise TypeError(f"a sparse matrix must be COO, CSR or CSC, got {matrix.layout}")
-    return Source(indices, True, values, (matrix.shape[0], matrix.shape[1]), "add")
+    return GraphInput(indices, True, values, (matrix.shape[0], matrix.shape[1]), "add")
 
 
-def _values(matrix: Tensor) -> Tensor:
-    # The backward pass of torch's CSR constructor makes a dense N×N matrix. Go around it, to the
-    # tensor that the constructor was given.
-    node = matrix.grad_fn
-    if node is not None and node.name() == "SparseCompressedTensorBackward0":
-        given = getattr(node, "_saved_values", None)
-        if given is not None and given.data_ptr() == matrix.detach().values().data_ptr():
-            return given
-    return matrix.values()
-
-
-def _scipy(matrix: Any) -> Source:
+def _scipy(matrix: Any) -> GraphInput:
     if matrix.ndim != 2:
         raise ValueError(f"a sparse matrix must have 2 axes, got shape {list(matrix.shape)}")
-    matrix = matrix.tocsr() if matrix.format != "coo" else matrix
-    parts = (
-        [np.stack([matrix.row, matrix.col])]
-        if matrix.format == "coo"
-        else [matrix.indptr, matrix.indices]
-    )
-    indices = tuple(map(from_numpy, parts))
-    return Source(indices, False, from_numpy(matrix.data), matrix.shape, from_torch=False)
+    # A new object on the same arrays: the caller's remembers its format even after being edited.
+    given = matrix.tocsr()
+    matrix = type(given)((given.data, given.indices, given.indptr), given.shape)
+    matrix.check_format()
+    if not matrix.has_canonical_format or not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    indices = (from_numpy(matrix.indptr), from_numpy(matrix.indices))
+    return GraphInput(indices, False, from_numpy(matrix.data), matrix.shape, from_torch=False)

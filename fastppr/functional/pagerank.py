@@ -5,17 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks, sources
-from .exact import ppnp
-from .graph import Graph
+from fastppr._core import checks, graph_formats
+from fastppr._core.torch_compat import eager_only
+from fastppr.graph import Graph
+
+from .ppnp import ppnp
 
 # Seeds solved together by `top_pagerank`, which bounds its memory.
 SEEDS_AT_ONCE = 64
 
 
 def _prepare(graph: Any, seeds: Any) -> tuple[Graph, Tensor]:
-    if sources.is_networkx(graph):
-        numbers = {node: number for number, node in enumerate(sources.networkx_nodes(graph))}
+    if graph_formats.is_networkx(graph):
+        numbers = {node: number for number, node in enumerate(graph_formats.networkx_nodes(graph))}
         try:
             seeds = [
                 numbers[seed] for seed in (seeds.tolist() if isinstance(seeds, Tensor) else seeds)
@@ -27,11 +29,12 @@ def _prepare(graph: Any, seeds: Any) -> tuple[Graph, Tensor]:
     elif (graph.self_loops, graph.normalize) != ("none", "source"):
         given = (graph.edges, graph.num_nodes, graph.edge_weight)
         graph = Graph(*given, self_loops="none", normalize="source")
-    if graph._weight is not None and bool((graph._weight < 0).any()):
+    if (weight := graph.edge_weight) is not None and bool((weight < 0).any()):
         raise ValueError("PageRank needs weights that are not negative")
     return graph, checks.node_list("seeds", seeds, graph.num_nodes, graph.device)
 
 
+@eager_only
 def personalized_pagerank(
     graph: Any,
     seeds: Any,
@@ -57,6 +60,7 @@ def personalized_pagerank(
     return scores.div_(scores.sum(0)).t()
 
 
+@eager_only
 def top_pagerank(
     graph: Any,
     seeds: Any,

@@ -4,11 +4,18 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 MAX_STEPS = 1_000_000
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+KERNEL_FLOATS = (torch.float32, torch.float64)
+
+
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The precision in which numbers of this type are summed."""
+    return dtype if dtype is torch.float64 else torch.float32
 
 
 def describe(value: object) -> str:
@@ -83,11 +90,38 @@ def node_ids(name: str, ids: Tensor, count: int | None) -> int:
 
 def node_list(name: str, ids: Any, count: int, device: torch.device) -> Tensor:
     """`ids` as an int64 tensor [M] of ids below `count`."""
-    ids = torch.as_tensor(ids, device=device)
+    ids = _as_tensor(ids, device)
     if ids.dim() != 1 or not (is_integral(ids) or ids.numel() == 0):
         raise ValueError(f"{name} must be a list of node ids, got {describe(ids)}")
     node_ids(name, ids, count)
     return ids.long()
+
+
+def node_selection(name: str, nodes: Any, count: int, device: torch.device) -> Tensor:
+    """The ids [M] that `nodes` selects. Booleans are a mask, and integers are ids.
+
+    Integers that could be meant as a mask are refused: uint8, or a 0 or 1 for each node.
+    """
+    nodes = _as_tensor(nodes, device)
+    if nodes.dtype is torch.bool:
+        if nodes.shape != (count,):
+            raise ValueError(f"{name} must be a mask of {count} nodes, got {describe(nodes)}")
+        return nodes.nonzero()[:, 0]
+    ids = node_list(name, nodes, count, device)
+    if nodes.dtype is torch.uint8 or (len(ids) == count > 2 and ids.max() <= 1):
+        raise ValueError(
+            f"{name} is ambiguous: {describe(nodes)} could be a mask or node ids; pass booleans "
+            "for a mask, or the ids as int64 without repeats"
+        )
+    return ids
+
+
+def _as_tensor(values: Any, device: torch.device) -> Tensor:
+    if hasattr(values, "__array__") and not isinstance(values, Tensor):
+        array = np.array(values)  # a copy, since torch takes no negative strides
+        wide_unsigned = array.dtype.kind == "u" and array.itemsize > 1
+        values = array.astype(np.int64 if wide_unsigned else array.dtype.newbyteorder("="))
+    return torch.as_tensor(values, device=device)
 
 
 def is_integral(x: Tensor) -> bool:

@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, horner, sources
-from .functional import appnp
-from .graph import Graph, operator_of
+from fastppr._core import checks, graph_formats
+from fastppr._core.dropout import draw_seed
+from fastppr._core.torch_compat import eager_only
+from fastppr.graph import Graph, operator_of
+
+from .polynomial import appnp
 
 # For each column in flight: its input, its output and the kernels' three buffers, whose padding to
 # whole vectors on every thread can double them.
@@ -16,7 +19,7 @@ COPIES = 8
 NARROWEST_BYTES = 16  # of a row: a GPU's vector
 
 
-@torch.no_grad()
+@eager_only
 def appnp_chunked(
     h: Tensor | np.ndarray,
     graph: Graph,
@@ -36,6 +39,10 @@ def appnp_chunked(
         h: [N, F] on any device, or an array such as `np.load(path, mmap_mode="r")`.
         out: Receives the result and is returned: a tensor or array of h's shape and type that is
             not `h`, such as `np.lib.format.open_memmap(...)`. By default a new one like `h`.
+
+    >>> graph, h = fastppr.Graph([[0, 1], [1, 0]]), torch.randn(2, 1000)
+    >>> torch.equal(fastppr.appnp_chunked(h, graph, memory_budget=4096), fastppr.appnp(h, graph))
+    True
     """
     operator_of(graph)
     _check(h, "h", (graph.num_nodes, *np.shape(h)[-1:]))
@@ -48,10 +55,10 @@ def appnp_chunked(
     if _overlap(h, out):
         raise ValueError("out shares memory with h, which an interrupted run would destroy")
     alpha, dropout = checks.fraction("alpha", alpha), checks.fraction("dropout", dropout)
-    key = horner.draw_seed(dropout, seed, graph.device)
+    key = draw_seed(dropout, seed, graph.device)
     seed = None if key is None else int(key)
 
-    item = horner.working_dtype(dtype).itemsize
+    item = checks.working_dtype(dtype).itemsize
     column_bytes = COPIES * item * max(graph.num_nodes, 1)
     least = column_bytes * NARROWEST_BYTES // item
     if checks.whole_number("memory_budget", memory_budget, 2**63) < least:
@@ -65,7 +72,8 @@ def appnp_chunked(
     for start in range(0, h.shape[1], step):
         chunk = slice(start, start + step)
         z = appnp(_columns(h, chunk).to(graph.device), graph, K, alpha, dropout, seed=seed)
-        out[:, chunk] = z if isinstance(out, Tensor) else z.cpu().numpy()  # type: ignore[assignment]
+        with torch.inference_mode(isinstance(out, Tensor) and out.is_inference()), torch.no_grad():
+            out[:, chunk] = z if isinstance(out, Tensor) else z.cpu().numpy()  # type: ignore[assignment]
         del z  # before the next chunk is made
     return out
 
@@ -78,7 +86,7 @@ def _check(x: Any, name: str, shape: tuple[int, ...]) -> None:
 
 
 def _columns(x: Tensor | np.ndarray, chunk: slice) -> Tensor:
-    return x[:, chunk] if isinstance(x, Tensor) else sources.from_numpy(x[:, chunk])
+    return x[:, chunk] if isinstance(x, Tensor) else graph_formats.from_numpy(x[:, chunk])
 
 
 def _overlap(h: Any, out: Any) -> bool:

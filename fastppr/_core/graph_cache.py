@@ -1,0 +1,176 @@
+"""Finds the prepared structure of a graph that has been seen before.
+
+An entry is served only if the caller's indices still equal its snapshot: writes through NumPy or
+`.data` do not raise torch's version counter. `trusted` callers let the counter stand in for that.
+An entry lives as long as one of the objects that it has served. Only the most recent are kept, and
+those that a captured CUDA graph points into.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fastppr import _C
+
+from . import device
+from .graph_formats import GraphInput
+from .operator import Operator
+from .structure import Structure
+from .topology import check_limits
+from .torch_compat import base_of, making_constants, materialized, version_of
+
+CAPACITY = 64
+
+
+def _same(kept: Tensor, given: Tensor) -> bool:
+    if kept.shape != given.shape or kept.device != given.device:
+        return False
+    if kept.dtype != given.dtype and (kept.is_floating_point() or given.is_floating_point()):
+        return False  # torch.equal would round one to the type of the other
+    if device.on_host(given) and (kept.dtype, given.dtype) == (torch.int32, torch.int64):
+        given = materialized(given)
+        return _C.same_ids(kept.data_ptr(), given.data_ptr(), kept.numel(), torch.get_num_threads())
+    return torch.equal(kept, given)
+
+
+class Snapshot:
+    """A private copy of a tensor's content."""
+
+    def __init__(self, given: Tensor, copy: Tensor | None = None) -> None:
+        self.copy = (
+            given.detach().clone(memory_format=torch.contiguous_format) if copy is None else copy
+        )
+        self._remember(given)
+
+    def matches(self, given: Tensor, trusted: bool) -> bool:
+        if trusted and self._seen() is base_of(given) and self._version == version_of(given):
+            return True
+        if not _same(self.copy, given):
+            return False
+        if trusted:
+            self._remember(given)
+        return True
+
+    def _remember(self, given: Tensor) -> None:
+        self._seen, self._version = weakref.ref(base_of(given)), version_of(given)
+
+
+class Entry:
+    def __init__(self, given: GraphInput, nodes: Any, self_loops: str, key: object) -> None:
+        check_limits(given.edge_count, 0, self_loops)
+        self.key = key
+        self.structure = Structure(given.edges(), nodes, self_loops)
+        first = given.indices[0]
+        if first.dim() == 2 and first.element_size() >= 4 and not given.target_first:
+            self.snapshots = [Snapshot(first, self.structure.topology.edges)]
+        else:
+            self.snapshots = [Snapshot(part) for part in given.indices]
+        # For each normalisation, the weights last seen and the operator made from them.
+        self._operators: dict[str, tuple[Snapshot | None, Operator]] = {}
+        self.owners: dict[int, object] = {}  # weak references to the callers' objects, by id
+
+    def holds(self, given: GraphInput, trusted: bool) -> bool:
+        for snapshot, part in zip(self.snapshots, given.indices, strict=True):
+            if not snapshot.matches(part, trusted):
+                return False
+        return True
+
+    def operator(
+        self, rule: str, weight: Tensor | None, trusted: bool, make: Callable[[], Operator]
+    ) -> Operator:
+        """The operator that `make` gave for this rule and these weights, now or earlier."""
+        if rule in self._operators:
+            seen, operator = self._operators[rule]
+            if seen is None and weight is None:
+                return operator
+            if seen is not None and weight is not None and seen.matches(weight, trusted):
+                return operator
+        with making_constants():
+            operator = make()
+            self._operators[rule] = (None if weight is None else Snapshot(weight), operator)
+        return operator
+
+
+# Oldest first. Only single list operations touch it, so threads, forks and the garbage collector
+# need no lock; at worst two threads prepare the same graph.
+_entries: list[Entry] = []
+
+
+def _forget(owner_id: int) -> None:
+    for entry in _entries.copy():
+        _forget_in(entry, owner_id)
+
+
+def _forget_in(entry: Entry, owner_id: int) -> None:
+    if entry.owners.pop(owner_id, None) is not None and not entry.owners:
+        _remove(entry)
+
+
+def _remove(entry: Entry) -> None:
+    try:  # noqa: SIM105 (contextlib may be gone when the interpreter exits)
+        _entries.remove(entry)
+    except ValueError:
+        pass
+
+
+def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: bool) -> Entry:
+    """The entry for `given`, which was read from `owner`."""
+    key = (nodes, self_loops, given.target_first, len(given.indices), given.edge_count)
+    owner_id, entries = id(owner), _entries.copy()
+    candidates = [entry for entry in reversed(entries) if entry.key == key]
+    if len(candidates) > 1:
+        # The owner's own first: comparing with another graph's snapshot would wait for a GPU.
+        candidates.sort(key=lambda entry: owner_id not in entry.owners)
+    for entry in candidates:
+        if entry.holds(given, trusted):
+            if entry is entries[-1] and owner_id in entry.owners:
+                return entry  # the usual case, in which nothing needs to be rearranged
+            _remove(entry)
+            break
+        _forget_in(entry, owner_id)  # the owner has been changed since
+    else:
+        entry = Entry(given, nodes, self_loops, key)
+    if owner_id not in entry.owners:
+        entry.owners[owner_id] = weakref.ref(owner, lambda _: _forget(owner_id))
+    _entries.append(entry)
+    for old in _entries[:-CAPACITY]:
+        if not old.structure.captured:
+            _remove(old)
+    return entry
+
+
+# Lets a program that was traced with a Graph's own tensors find its operator again.
+_by_address: "weakref.WeakValueDictionary[int, Operator]" = weakref.WeakValueDictionary()
+
+
+def remember(operator: Operator) -> None:
+    _by_address[operator.topology.edges.data_ptr()] = operator
+
+
+def _memory(*fields: Any) -> list[object]:
+    return [
+        (x.data_ptr(), x.device, x.dtype, x.shape, x.stride()) if isinstance(x, Tensor) else x
+        for x in fields
+    ]
+
+
+def resolve(traced: Operator, values: Tensor | None) -> Operator:
+    """An operator that the kernels can run, for one that has only a topology and `values`.
+
+    Edges that are not a Graph's own are always compared by content, because compiled code refills
+    its buffers without raising their version counters.
+    """
+    topology, tensors = traced.topology, (values, traced.left, traced.right)
+    known = _by_address.get(topology.edges.data_ptr())
+    if known is not None and known.structure and _memory(*known.topology) == _memory(*topology):
+        if _memory(known.values, known.left, known.right) == _memory(*tensors):
+            return known
+        structure = known.structure
+    else:
+        nodes = topology.rows if topology.square else (topology.rows, topology.columns)
+        given = GraphInput((topology.edges,), topology.target_first)
+        structure = lookup(topology.edges, given, nodes, topology.self_loops, False).structure
+    return Operator(structure, *tensors, single_use=True)

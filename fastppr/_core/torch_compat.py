@@ -1,0 +1,240 @@
+"""Every call into torch's private interface. A new torch release can break only this file."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch._functorch import pyfunctorch
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LIBRARY = torch.library.Library("fastppr", "FRAGMENT")
+# Our operators compare graphs and check weights on the host, which no CUDA graph would replay.
+_TAGS = [
+    getattr(torch.Tag, name)
+    for name in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, name)
+]
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+
+
+def transforming() -> bool:
+    """Whether a transform of `torch.func`, or forward-mode differentiation, is active."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def is_plain(x: Tensor) -> bool:
+    """Whether `x` has real memory, and no tracer or transform is watching."""
+    return not (
+        torch.compiler.is_dynamo_compiling()
+        or type(x) not in _PLAIN_TYPES
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or not torch._C._has_storage(x)
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
+    )
+
+
+def require_plain(name: str, x: Tensor) -> None:
+    """Refuses a tensor whose values do not lie at its address."""
+    wraps_others = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    if wraps_others or not torch._C._has_storage(x) or (x.numel() and not x.data_ptr()):
+        raise TypeError(f"{name} must be a tensor with real memory, got a {type(x).__name__}")
+
+
+def materialized(x: Tensor) -> Tensor:
+    """`x` as contiguous memory that a kernel can read."""
+    if x.is_neg() or x._is_zerotensor():  # torch applies these flags lazily
+        x = x.clone()
+    if type(x) is not Tensor or not x.data_ptr():
+        require_plain("a kernel's input", x)
+    return x.contiguous()
+
+
+@contextlib.contextmanager
+def making_constants() -> Iterator[None]:
+    """Tensors made inside are ordinary ones, whatever mode the caller is in."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        if torch._C._are_functorch_transforms_active():
+            stack.enter_context(pyfunctorch.temporarily_clear_interpreter_stack())
+        if torch._C._len_torch_dispatch_stack():
+            stack.enter_context(_python_dispatch._disable_current_modes())
+        yield
+
+
+def outside_compiled_code(function: F) -> F:
+    """Makes torch.compile run `function` as it is, without importing the compiler to say so."""
+    disabled = torch._disable_dynamo(lambda *args, **kwargs: function(*args, **kwargs))
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (disabled if "torch._dynamo" in sys.modules else function)(*args, **kwargs)
+
+    return cast(F, call)
+
+
+def eager_only(function: F) -> F:
+    """For a function that reads its tensors' values and takes no gradient.
+
+    It runs outside torch.compile's graph, and inside a transform only on constants. A tracer is
+    refused, because its program would replay the example's result for every input.
+    """
+    name = function.__qualname__.removesuffix(".__init__")
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _recording():
+            raise RuntimeError(
+                f"{name} reads its input's values, so it cannot be traced, exported or run on fake "
+                "tensors; call it beforehand and pass its result in"
+            )
+        args = tuple(_constant(name, value) for value in args)
+        kwargs = {key: _constant(name, value) for key, value in kwargs.items()}
+        with making_constants():
+            return function(*args, **kwargs)
+
+    return outside_compiled_code(cast(F, call))
+
+
+def _recording() -> bool:
+    keys = torch._C._TorchDispatchModeKey
+    return (
+        torch._C._is_tracing()
+        or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
+        or any(torch._C._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE))
+    )
+
+
+def _constant(name: str, x: Any) -> Any:
+    """`x` without the wrappers that transforms put on it, if none of them follows its value."""
+    if not isinstance(x, Tensor):
+        return x
+    while True:
+        wrapped = _functorch.is_functorch_wrapped_tensor(x)
+        dual = x.layout is torch.strided and forward_ad.unpack_dual(x).tangent is not None
+        if dual or (wrapped and (x.requires_grad or not _functorch.is_gradtrackingtensor(x))):
+            raise RuntimeError(
+                f"{name} cannot be differentiated, batched or functionalized; call it outside the "
+                "transform"
+            )
+        if not wrapped:
+            break
+        x = _functorch.get_unwrapped(x)
+    if x.is_meta or isinstance(x, torch._subclasses.FakeTensor):
+        raise ValueError(f"{name} needs tensors with values, on CPU and CUDA devices")
+    return x
+
+
+def fast_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` for plain tensors, without its search for transforms."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
+class Rules(Protocol):
+    """How a registered operator runs, what shape it gives, and how torch transforms it.
+
+    The last four methods are those of an `autograd.Function`.
+    """
+
+    def run(self, *inputs: Any) -> Tensor: ...
+    def empty_result(self, *inputs: Any) -> Tensor: ...
+    def setup_context(self, ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None: ...
+    def backward(self, ctx: Any, grad: Tensor) -> Any: ...
+    def jvp(self, ctx: Any, *tangents: Any) -> Any: ...
+    def vmap(self, info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Tensor, int]: ...
+
+
+def define_operator(name: str, schema: str, rules: Rules) -> Callable[..., Tensor]:
+    """Registers `torch.ops.fastppr.<name>` so that tracers and transforms compose in any order.
+
+    `torch.library.register_autograd` would not do: its operators give zeros in forward mode.
+    """
+    LIBRARY.define(name + schema, tags=_TAGS)
+    operator = getattr(torch.ops.fastppr, name).default
+
+    def forward(*inputs: Any) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*inputs)
+
+    methods = {key: getattr(rules, key) for key in ("setup_context", "backward", "jvp", "vmap")}
+    members = {key: staticmethod(f) for key, f in {"forward": forward, **methods}.items()}
+    function: Any = type(name, (torch.autograd.Function,), members)
+
+    def differentiate(*inputs: Any) -> Tensor:
+        tracked = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+        return fast_apply(function)(*inputs) if tracked or transforming() else forward(*inputs)
+
+    def transform(*inputs: Any) -> Tensor:
+        innermost = pyfunctorch.retrieve_current_functorch_interpreter()
+        if not isinstance(innermost, pyfunctorch.FunctionalizeInterpreter):
+            return function.apply(*inputs)
+        api = torch._subclasses.functional_tensor.FunctorchFunctionalizeAPI(innermost)
+        unwrapped = api.unwrap_tensors(inputs)
+        with api.redispatch_to_next():
+            result = operator(*unwrapped)
+        return api.wrap_tensors(result)  # type: ignore[return-value]
+
+    LIBRARY.impl(name, outside_compiled_code(rules.run), "CompositeExplicitAutograd")
+    LIBRARY.impl(name, outside_compiled_code(differentiate), "Autograd")
+    LIBRARY.impl(name, outside_compiled_code(transform), "FuncTorchDynamicLayerFrontMode")
+    torch.library.register_fake(operator, rules.empty_result, lib=LIBRARY)
+    return operator
+
+
+def base_of(x: Tensor) -> Tensor:
+    """What a view was taken of. The two share a version counter, unless the base is sparse."""
+    return x._base if x._base is not None and x._base.layout is torch.strided else x
+
+
+def version_of(x: Tensor) -> object:
+    """A value that changes whenever torch writes to `x`.
+
+    Inference tensors count no versions and fused optimisers skip the counter, so for those tensors
+    and for Parameters the value equals no other.
+    """
+    if x.is_inference() or isinstance(base_of(x), torch.nn.Parameter):
+        return object()
+    return x._version, x.data_ptr(), x.shape, x.stride()
+
+
+def stored_coordinates(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices [2, E] and values [E] of a COO matrix, which need not be coalesced."""
+    return matrix._indices(), matrix._values()
+
+
+def compressed_values(matrix: Tensor) -> Tensor:
+    """The values of a CSR or CSC matrix, as the tensor that it was built from where possible.
+
+    The backward pass of torch's constructor makes a dense N×N matrix, and this goes around it.
+    """
+    node: Any = matrix.grad_fn
+    if node is not None and node.name() == "SparseCompressedTensorBackward0":
+        # torch refuses the saved tensor once a backward pass or an optimiser has run.
+        with contextlib.suppress(RuntimeError, AttributeError):
+            leaf = getattr(node.next_functions[0][0], "variable", None)
+            given = node._saved_values if leaf is None else leaf
+            if given.data_ptr() == matrix.detach().values().data_ptr():
+                return given
+    return matrix.values()
+
+
+def wrapper_subclass(cls: Any, shape: Any, dtype: torch.dtype, device: torch.device) -> Any:
+    """An instance of the tensor subclass `cls` that has no memory of its own."""
+    return Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
+
+
+def without_subclass_overrides() -> Any:
+    """A context in which torch ignores the `__torch_function__` of tensor subclasses."""
+    return torch._C.DisableTorchFunctionSubclass()
