@@ -56,7 +56,12 @@ class Dataset:
         return 0 if self.labels is None else int(self.labels.max(initial=-1)) + 1
 
     def subgraph(self, nodes: np.ndarray) -> "Dataset":
-        """The dataset induced by the ids in `nodes`, numbered in that order."""
+        """The dataset induced by `nodes`, which are a mask [N] or ids, numbered in that order."""
+        import torch  # Nothing else here needs it, and it is slow to import.
+
+        from fastppr._core.checks import node_selection
+
+        nodes = node_selection("nodes", nodes, self.num_nodes, torch.device("cpu")).numpy()
         return replace(
             self,
             adjacency=self.adjacency[nodes][:, nodes],

@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 from fastppr.data.dataset import Dataset, preprocess
 from fastppr.data.generated import demo
 from fastppr.data.npz import read_npz
@@ -57,12 +55,15 @@ def locate(name: str | os.PathLike[str]) -> Path:
     name = os.fspath(name)
     if name.lower().endswith(".npz"):
         return Path(name)
-    cached = platformdirs.user_cache_path("fastppr") / f"{name}.npz"
     folder = os.environ.get("FASTPPR_DATA")
-    places = [Path(folder).expanduser() / cached.name, cached] if folder else [cached]
-    for path in places:
-        if path.is_file():
-            return path
+    placed = Path(folder).expanduser() / f"{name}.npz" if folder else None
+    if placed is not None and placed.is_file():
+        return placed
+    import platformdirs  # Like pooch, it is not needed where the files have been placed.
+
+    cached = platformdirs.user_cache_path("fastppr") / f"{name}.npz"
+    if cached.is_file():
+        return cached
     if name not in REMOTE_FILES:
         raise ValueError(
             f"unknown dataset '{name}': expected {', '.join(NAMES)}, the path of an .npz file, "
@@ -74,7 +75,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
     except OSError as error:
         raise OSError(
             f"could not download {name} ({error}). Fetch {remote.url} and save it as "
-            f"{places[0]}, or set FASTPPR_DATA to a folder that holds {cached.name}"
+            f"{placed or cached}, or set FASTPPR_DATA to a folder that holds {cached.name}"
         ) from None
     return cached
 

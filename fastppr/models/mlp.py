@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph, SparseFeatures
+from fastppr._core.device import on_host
 
 FeatureTensor = Tensor | SparseFeatures
 
@@ -16,7 +17,7 @@ NARROW = 16
 
 def matmul(x: Tensor, weight: Tensor) -> Tensor:
     """x [N, D] times weight [D, F], laid out so that it and its gradients are fast for small F."""
-    if x.is_cpu and weight.shape[1] < NARROW:
+    if on_host(x) and weight.shape[1] < NARROW:
         return x @ weight.T.contiguous().T
     return x @ weight
 

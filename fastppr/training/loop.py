@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fastppr._core.checks import node_selection
 from fastppr.settings import Settings
 from fastppr.training.epoch import Epoch
 from fastppr.training.schedule import block_length, captured_if_possible, run_epochs
@@ -121,20 +122,9 @@ def _stopping_nodes(nodes: Integers | None, labels: Tensor, settings: Settings) 
 
 def labelled_nodes(name: str, nodes: Integers, labels: Tensor) -> Tensor:
     """The ids that `nodes` selects. There must be some, and each must have a label."""
-    ids = torch.as_tensor(nodes, device=labels.device)
-    if ids.dtype == torch.bool and ids.shape == labels.shape:
-        ids = ids.nonzero().flatten()
-    if ids.numel() == 0:
+    ids = node_selection(name, nodes, len(labels), labels.device)
+    if len(ids) == 0:
         raise ValueError(f"there are no {name} nodes")
-    if ids.ndim != 1 or ids.is_floating_point() or ids.dtype in (torch.bool, torch.uint8):
-        raise ValueError(
-            f"{name} must be node ids or a mask of {len(labels)} nodes, "
-            f"got {ids.dtype} {list(ids.shape)}"
-        )
-    ids = ids.long()
-    outside = ids[(ids < 0) | (ids >= len(labels))]
-    if len(outside):
-        raise ValueError(f"{name} must hold ids from 0 to {len(labels) - 1}, got {outside[0]}")
     unlabelled = ids[labels[ids] < 0]
     if len(unlabelled):
         raise ValueError(f"{name} holds node {unlabelled[0]}, which has no label")

@@ -9,9 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import cg
 
+from fastppr._core.checks import node_selection
 from fastppr.data import Split, undirected
 from fastppr.settings import PSEUDO_LABELS, Settings
 from fastppr.training.loop import predict
@@ -44,6 +46,8 @@ def enlarge(
     """
     if method not in PSEUDO_LABELS:
         raise ValueError(f"method must be one of {', '.join(PSEUDO_LABELS)}, got {method!r}")
+    count, host = problem.dataset.num_nodes, torch.device("cpu")
+    split = Split(*(node_selection(*part, count, host).numpy() for part in split._asdict().items()))
     adjacency = undirected(problem.dataset.adjacency)
     labels = np.full_like(problem.labels, -1)
     for known in (split.train, split.stopping):

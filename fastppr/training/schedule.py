@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
+from fastppr._core.device import on_host
 from fastppr.training.snapshots import Snapshot, take_snapshot, tensors_of
 
 BLOCK_EPOCHS = 16  # more saves synchronisations, and wastes more epochs at the end
@@ -22,7 +23,7 @@ WARM_UP_EPOCHS = 3  # run before capture, so that libraries have made their work
 def block_length(model: nn.Module) -> int:
     """How many epochs to run between two readings of the scores."""
     tensors = tensors_of(model).values()
-    if not any(tensor.is_cuda for tensor in tensors):
+    if all(map(on_host, tensors)):
         return 1
     size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
     return max(1, min(BLOCK_EPOCHS, BLOCK_BYTES // size))

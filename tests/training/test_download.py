@@ -35,7 +35,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.delenv("FASTPPR_DATA", raising=False)
-    monkeypatch.setattr(named.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
     return tmp_path / "cache"
 
 

@@ -14,6 +14,7 @@ from fastppr import SparseFeatures, data, models, training
 from fastppr.settings import MODELS, Settings, settings_for
 from fastppr.training import loop
 from fastppr.training.epoch import Epoch
+from fastppr.training.pseudo_labels import enlarge
 from fastppr.training.stopping import EarlyStopping
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -138,10 +139,12 @@ def test_masks_work_and_frozen_or_unused_parameters_stay(toy):
     [
         ([], STOPPING, "no train nodes"),
         (TRAIN, None, "no stopping nodes"),
-        ([0, 60], STOPPING, "ids from 0 to 59, got 60"),
-        ([0, -1], STOPPING, "got -1"),
-        ([0.5], STOPPING, "node ids or a mask of 60"),
-        ([True, False], STOPPING, "node ids or a mask of 60"),
+        ([0, 60], STOPPING, "node id 60, which is out of range"),
+        ([0, -1], STOPPING, "negative node id -1"),
+        ([0.5], STOPPING, "list of node ids"),
+        ([True, False], STOPPING, "a mask of 60 nodes"),
+        ((np.arange(60) < 20).astype(np.uint8), STOPPING, "train is ambiguous"),
+        (TRAIN, (torch.arange(60) >= 20).long(), "stopping is ambiguous"),
         (TRAIN, [21, 5], "node 5, which has no label"),
     ],
 )
@@ -216,6 +219,7 @@ def operations_of_an_epoch(model, demo, monkeypatch):
     nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
     epoch = Epoch(model, training.model_inputs(demo), *nodes, Settings())
     epoch()  # As before a capture, the first epoch prepares what the others reuse.
+    monkeypatch.setattr("fastppr._core.device.capturing", lambda x: True)
 
     def recorded(name, method):
         def call(*args, **kwargs):
@@ -243,8 +247,7 @@ def test_capturable_epochs_repeat_their_operations_and_read_nothing_back(demo, n
     model = models.build(settings_for(name), demo.num_features, demo.num_classes)
     first, second = operations_of_an_epoch(model, demo, monkeypatch)
     assert model.capturable and first == second
-    checks = {"tolist"} if name == "gat" else set()  # of learned weights, which a capture skips
-    assert READING_BACK & set(first) <= checks
+    assert not READING_BACK & set(first)
     assert not [name for name in first if name.startswith("fastppr::")], "not the eager route"
 
 
@@ -270,3 +273,16 @@ def test_captured_epochs_equal_eager_ones(demo, name):
         training.fit(model, inputs, demo.labels, split.train, settings=settings)
     logits = [training.predict(model, inputs) for model in (captured, eager)]
     assert_close(*logits, rtol=1e-2, atol=1e-3)
+
+
+def test_a_split_of_masks_is_enlarged_and_tested_like_one_of_ids(demo):
+    problem, settings = training.Problem(demo), Settings(max_epochs=2)
+    ids = data.Split(*map(np.sort, data.paper_split(demo)))
+    masks = data.Split(*(np.isin(np.arange(demo.num_nodes), nodes) for nodes in ids))
+    assert_close(*(enlarge(problem, settings, split, "co-training") for split in (ids, masks)))
+    first, second = (training.train_and_test(problem, settings, split) for split in (ids, masks))
+    assert first.accuracy == second.accuracy
+    with pytest.raises(ValueError, match="test is ambiguous"):
+        training.evaluate(problem, first.model, first.fit, masks.test.astype(np.uint8))
+    with pytest.raises(ValueError, match="nodes is ambiguous"):
+        demo.subgraph(masks.test.astype(np.int64))
