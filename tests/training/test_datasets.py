@@ -124,7 +124,7 @@ def test_splits_match_the_papers_code(data_dir, name, nodes, edges, first, sums)
 )
 def test_splits_of_the_resaved_files(data_dir, name, nodes, edges, first, sums):
     path = data_dir / f"{name}.npz"
-    if data.named.blob_sha1(path.read_bytes()) == data.named.SOURCES[name].blob_sha1:
+    if data.named.blob_sha1(path.read_bytes()) == data.named.REMOTE_FILES[name].blob_sha1:
         pytest.skip("these fingerprints are of a copy whose nodes may be in another order")
     check_fingerprint(data.load(path), nodes, edges, first, sums)
 
