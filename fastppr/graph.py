@@ -1,5 +1,6 @@
 """`Graph`: edges, validated once and prepared for the kernels."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from ._core import checks, graph_cache, graph_formats
+from ._core.named_graphs import number_nodes
+from ._core.node_names import NodeNames
 from ._core.normalize import RULES, fixed_operator
 from ._core.operator import Operator
 from ._core.stored import check_format
@@ -14,7 +17,7 @@ from ._core.structure import Structure
 from ._core.topology import MAX_NODES, SELF_LOOPS, check_limits
 from ._core.torch_compat import eager_only
 
-FORMAT_VERSION = 1  # of a pickled Graph
+FORMAT_VERSION = 2  # of a pickled Graph with names; one without is written as version 1
 
 
 class Graph:
@@ -22,7 +25,9 @@ class Graph:
 
     Args:
         edges: An integer tensor or array [2, E] of sources and targets, a torch sparse matrix or
-            `SparseTensor` (row = target), or a SciPy matrix or networkx graph (row = source).
+            `SparseTensor` (row = target), or a SciPy matrix (row = source). Or, with named nodes:
+            a networkx or igraph graph, a data frame with the columns `source`, `target` and
+            perhaps `weight`, or a list of pairs of strings, each perhaps followed by a weight.
         num_nodes: By default, one more than the largest id.
         edge_weight: [E], copied. Weights that are learned go to the call instead.
         self_loops: "keep" leaves each node its last loop or adds one of weight 1, "add" adds one
@@ -32,9 +37,13 @@ class Graph:
             "directed": √(out(s) · in(t)); "target": in(t); "source": out(s); or "none".
         copy: With False, contiguous int32 edges are used in place, as from a memory-mapped file,
             and must not change afterwards.
+        names: [N], distinct, for edges that are given as ids. PageRank takes and returns them.
+        undirected: Adds the reverse of each edge that is not a loop, after the given edges.
 
     >>> fastppr.Graph([[0, 1, 1], [1, 0, 2]], num_nodes=4)
     Graph(num_nodes=4, num_edges=3, self_loops='keep', normalize='symmetric', device='cpu')
+    >>> fastppr.Graph([("ada", "bob"), ("bob", "cy")], undirected=True).names
+    ('ada', 'bob', 'cy')
     """
 
     @eager_only
@@ -47,7 +56,14 @@ class Graph:
         self_loops: str | None = None,
         normalize: str = "symmetric",
         copy: bool = True,
+        names: Iterable[Hashable] | None = None,
+        undirected: bool = False,
     ) -> None:
+        edges, num_nodes, edge_weight, names = number_nodes(edges).with_arguments(
+            num_nodes, edge_weight, names
+        )
+        self._names = None if names is None else NodeNames(names)
+        self._unnamed: Graph | None = None
         if isinstance(edge_weight, np.ndarray | list | tuple):
             edge_weight = graph_formats.from_numpy(np.asarray(edge_weight))
         if any(isinstance(x, Tensor) and x.requires_grad for x in (edges, edge_weight)):
@@ -59,6 +75,10 @@ class Graph:
         given.weigh(edge_weight)
         if num_nodes is not None:
             num_nodes = checks.whole_number("num_nodes", num_nodes, MAX_NODES)
+        if self._names is not None:
+            if num_nodes not in (None, len(self._names.names)):
+                raise ValueError(f"there are {len(self._names.names)} names for {num_nodes} nodes")
+            num_nodes = len(self._names.names)
         checks.one_of("normalize", normalize, RULES)
         if self_loops is None:
             self_loops = "none" if normalize == "none" else given.self_loops
@@ -68,12 +88,54 @@ class Graph:
         given = given.canonical()
         if given.weight is not None:
             checks.same_device("edge_weight", given.weight, "the edges", given.indices[0].device)
+        given = given.both_ways() if undirected else given
         self._structure = Structure(given.edges(), num_nodes, self_loops, copy)
         self._weight = None if given.weight is None else given.weight.clone()
         self._operator = fixed_operator(self._structure, given.weight, normalize)
         self._operator.prepare()
         _ = self._operator.undirected  # found now, since compiled code could not
         graph_cache.remember(self._operator)
+
+    @classmethod
+    @eager_only
+    def from_interactions(cls, matrix: Any, **options: Any) -> "Graph":
+        """The undirected graph of a dense or sparse matrix [U, I], such as of users and items.
+
+        Row u is node u and column i is node U + i. Each entry other than 0 is an edge's weight.
+        `options` are the keywords of `Graph`.
+
+        >>> fastppr.Graph.from_interactions([[1, 0, 1], [0, 0, 1]]).edges
+        tensor([[0, 0, 1, 2, 4, 4],
+                [2, 4, 4, 0, 0, 1]], dtype=torch.int32)
+        """
+        if not graph_formats.is_scipy(matrix):
+            if not isinstance(matrix, Tensor):
+                matrix = graph_formats.from_numpy(np.asarray(matrix))
+            if matrix.dim() != 2:
+                raise ValueError(f"the matrix must have 2 axes, got {checks.describe(matrix)}")
+            matrix = matrix.to_sparse_coo()
+        given = graph_formats.read(matrix).canonical()
+        assert given.shape is not None
+        (rows, columns), (row_count, column_count) = given.pairs(), given.shape
+        checks.node_ids("the matrix", rows, row_count)
+        checks.node_ids("the matrix", columns, column_count)
+        edges = torch.stack([rows.long(), columns.long() + row_count])
+        return cls(edges, row_count + column_count, given.weight, undirected=True, **options)
+
+    @property
+    def names(self) -> tuple[Any, ...] | None:
+        """Each node's name, in the order of their ids, or None if they have only ids."""
+        return None if self._names is None else self._names.names
+
+    def without_names(self) -> "Graph":
+        """The same graph, sharing its memory, on which PageRank takes and returns ids."""
+        if self._names is None:
+            return self
+        if self._unnamed is None:
+            unnamed = Graph.__new__(Graph)
+            vars(unnamed).update(vars(self), _names=None)
+            self._unnamed = unnamed
+        return self._unnamed
 
     @property
     def num_nodes(self) -> int:
@@ -112,7 +174,7 @@ class Graph:
             return self
         weight = None if self._weight is None else self._weight.to(edges.device)
         rules: dict[str, Any] = {"self_loops": self.self_loops, "normalize": self.normalize}
-        return Graph(edges, self.num_nodes, weight, copy=False, **rules)
+        return Graph(edges, self.num_nodes, weight, copy=False, names=self.names, **rules)
 
     @eager_only
     def reorder(self) -> "Graph":
@@ -122,14 +184,16 @@ class Graph:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        arguments = {
+        arguments: dict[str, Any] = {
             "edges": self.edges,  # copies: multiprocessing moves what it pickles
             "num_nodes": self.num_nodes,
             "edge_weight": self.edge_weight,
             "self_loops": self.self_loops,
             "normalize": self.normalize,
         }
-        return {"format": FORMAT_VERSION, "arguments": arguments}
+        if self.names is None:
+            return {"format": 1, "arguments": arguments}
+        return {"format": FORMAT_VERSION, "arguments": {**arguments, "names": list(self.names)}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, FORMAT_VERSION)
@@ -146,6 +210,10 @@ class Graph:
 
 
 torch.serialization.add_safe_globals([Graph])
+
+
+def names_of(graph: Graph) -> NodeNames | None:
+    return graph._names
 
 
 def operator_of(graph: Any) -> Operator:

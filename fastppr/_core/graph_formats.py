@@ -71,6 +71,15 @@ class GraphInput:
         indices, weight = (matrix.indices()[:, kept],), matrix.values()[kept]
         return replace(self, indices=indices, target_first=True, weight=weight, shape=shape)
 
+    def both_ways(self) -> "GraphInput":
+        """An edge list of these edges, followed by the reverses of those that are not loops."""
+        edges, weight = self.edges(), self.weight
+        crossing = edges[0] != edges[1]
+        added = crossing if not crossing.all() else slice(None)
+        weight = None if weight is None else torch.cat([weight, weight[added]])
+        edges = torch.cat([edges, edges[:, added].flip(0)], 1)
+        return replace(self, indices=(edges,), target_first=False, weight=weight)
+
     def node_count(self, given: int | None) -> int | None:
         if self.shape is None:
             return given
@@ -98,10 +107,10 @@ def read(graph: Any) -> GraphInput:
         array = np.asarray(graph)
         array = array if array.size else array.astype(np.int64)  # [[], []] has no type of its own
         return _edge_index(from_numpy(array), from_torch=False)
-    if _is_instance(graph, "torch_sparse", "SparseTensor"):
+    if is_instance(graph, "torch_sparse", "SparseTensor"):
         pointers, columns, values = graph.csr()
         return GraphInput((pointers, columns), True, values, tuple(graph.sparse_sizes()), "replace")
-    if _is_instance(graph, "dgl", "DGLGraph"):
+    if is_instance(graph, "dgl", "DGLGraph"):
         return _edge_index(torch.stack(graph.edges()))
     if is_networkx(graph):
         if len(graph) == 0:
@@ -117,7 +126,7 @@ def read(graph: Any) -> GraphInput:
 
 
 def is_networkx(graph: Any) -> bool:
-    return _is_instance(graph, "networkx", "Graph")
+    return is_instance(graph, "networkx", "Graph")
 
 
 def networkx_nodes(graph: Any) -> list[Any]:
@@ -145,7 +154,7 @@ def from_numpy(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array)
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 

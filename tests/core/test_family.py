@@ -81,7 +81,7 @@ def test_pagerank_matches_networkx(device, directed):
     assert error(fastppr.personalized_pagerank(graph, range(70), 0.2), wanted) < 1e-5
     scores, nodes = fastppr.top_pagerank(prepared, range(70), 3, 0.2)
     assert error(scores, wanted.topk(3).values) < 1e-5
-    assert error(scores, wanted.gather(1, nodes.cpu())) < 1e-5
+    assert error(scores, wanted.gather(1, nodes.cpu().clamp(min=0)) * (nodes.cpu() >= 0)) < 1e-5
 
 
 def test_networkx_seeds_are_its_nodes():
@@ -93,5 +93,5 @@ def test_networkx_seeds_are_its_nodes():
         wanted = nx.pagerank(graph, 0.85, {seed: 1}, 1000, 1e-13)
         got = fastppr.personalized_pagerank(graph, [seed])[0]
         assert got.tolist() == pytest.approx([wanted[node] for node in order], abs=1e-5)
-    with pytest.raises(ValueError, match="seed 7 is not a node"):
+    with pytest.raises(ValueError, match="seeds has node id 7"):
         fastppr.personalized_pagerank(numbered, [7])

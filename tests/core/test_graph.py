@@ -116,7 +116,7 @@ def test_stored_format_1_opens():
     graph.__setstate__({"format": 1, "arguments": arguments})
     assert error(matrix_of(graph), dense(edges, 4, arguments["edge_weight"])) < 1e-12
     with pytest.raises(ValueError, match="newer fastppr"):
-        graph.__setstate__({"format": 2})
+        graph.__setstate__({"format": 3})
 
     features = fastppr.features.SparseFeatures.__new__(fastppr.SparseFeatures)
     features.__setstate__({"format": 1, "edges": edges, "values": torch.ones(2), "shape": (3, 2)})

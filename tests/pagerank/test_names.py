@@ -1,0 +1,90 @@
+"""A Graph keeps its nodes' names, and PageRank takes and returns them."""
+
+import io
+from pathlib import Path
+
+import igraph
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+
+from fastppr import Graph, personalized_pagerank, top_pagerank
+
+LINKS = [("b", "a", 2.0), ("a", "c", 1.0), ("c", "b", 0.5), ("a", "b", 3.0), ("c", "d", 1.0)]
+FRAME = pd.DataFrame(LINKS, columns=["source", "target", "weight"])
+NETWORKX = nx.DiGraph([(u, v, {"weight": w}) for u, v, w in LINKS])
+FORMS = {
+    "networkx": NETWORKX,
+    "igraph": igraph.Graph.TupleList(LINKS, directed=True, weights=True),
+    "triples": LINKS,
+    "frame": FRAME[["weight", "target", "source"]].assign(year=2020),
+    "other columns": FRAME.set_axis(["from", "to", "weight"], axis=1).astype({"to": "category"}),
+    "arrow": pa.table(FRAME),
+}
+
+
+@pytest.mark.parametrize("eps", [None, 1e-8])
+@pytest.mark.parametrize("form", FORMS)
+def test_names_go_in_and_come_out(form, eps):
+    wanted = nx.pagerank(NETWORKX, personalization={"a": 1, "c": 3}, tol=1e-12, max_iter=999)
+    scores, names = top_pagerank(Graph(FORMS[form]), [{"a": 1, "c": 3}, "d"], 4, eps=eps)
+    assert dict(zip(names[0], scores[0].tolist(), strict=True)) == pytest.approx(wanted, abs=1e-5)
+    assert names[1] == ["d", None, None, None]
+    chosen = top_pagerank(FORMS[form], "a", 2, eps=eps, among=["b", "d"], exclude=[["b"]])
+    assert chosen[1] == [["d", None]]
+
+
+def test_integer_names_are_never_taken_for_positions():
+    club = nx.relabel_nodes(nx.karate_club_graph(), lambda node: node + 1)
+    wanted = nx.pagerank(club, personalization={34: 1})
+    best = sorted(wanted, key=wanted.get, reverse=True)[:3]
+    assert top_pagerank(club, torch.tensor([34]), 3)[1] == [best]
+    assert (top_pagerank(Graph(club).without_names(), [33], 3)[1] + 1).tolist() == [best]
+    frame = pd.DataFrame({"a": np.array([2**63 + 1, 5], np.uint64), "b": [5, -2]})
+    assert Graph(frame).names == (-2, 5, 2**63 + 1)
+    assert Graph(nx.karate_club_graph()).names is None
+
+
+def test_an_undirected_igraph_graph_with_a_loop_matches_igraph():
+    graph = igraph.Graph([(0, 1), (1, 1), (1, 2), (1, 2)], n=4)
+    wanted = graph.personalized_pagerank(reset_vertices=[0])
+    assert personalized_pagerank(graph, 0)[0].tolist() == pytest.approx(wanted, abs=1e-5)
+
+
+def test_undirected_adds_reverses_but_no_second_loop():
+    graph = Graph([("a", "b", 2), ("b", "b", 3)], undirected=True)
+    assert (graph.edges.tolist(), graph.edge_weight.tolist()) == ([[0, 1, 1], [1, 1, 0]], [2, 3, 2])
+
+
+def test_names_survive_saving():
+    names = [np.str_("a"), np.int64(7), (np.int32(1), "b"), 2.5]
+    torch.save(Graph([[0, 2], [2, 1]], names=names), file := io.BytesIO())
+    pinned = Path(__file__).with_name("graph_format_2.pt")
+    for source in (io.BytesIO(file.getvalue()), pinned):
+        graph = torch.load(source, weights_only=True)
+        assert graph.names == ("a", 7, (1, "b"), 2.5)
+        assert top_pagerank(graph, ["a"], 3)[1] == [["a", (1, "b"), 7]]
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("seeds has 0, which is not a node", lambda: top_pagerank(LINKS, [0], 1)),
+        ("2 nodes are called 'a'", lambda: Graph([[0], [1]], names=["a", "a"])),
+        ("2 names for 3 nodes", lambda: Graph([[0], [1]], 3, names=["a", "b"])),
+        ("node id 2", lambda: Graph([[0], [2]], names=["a", "b"])),
+        ("names cannot be given", lambda: Graph(LINKS, names=list("wxyz"))),
+        ("edge_weight cannot be given", lambda: Graph(FRAME, edge_weight=[1] * 5)),
+        ("edge 1 lacks", lambda: Graph([("a", "b"), ("a", None)])),
+        ("all be pairs", lambda: Graph([("a", "b"), ("a", "c", 1)])),
+        ("edge 0 has 'c'", lambda: Graph([["a", "b", "c"], ["b", "c", "a"]])),
+        ("needs the columns", lambda: Graph(FRAME.set_axis(list("uvw"), axis=1))),
+        ("must be finite", lambda: Graph(FRAME.assign(weight=np.nan))),
+    ],
+)
+def test_bad_names_are_refused_with_their_cause(message, call):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()

@@ -1,0 +1,113 @@
+"""Each way of asking gives networkx's scores, exactly and by local push."""
+
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from fastppr import Graph, pagerank_matrix, personalized_pagerank, top_pagerank
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR")
+EITHER = pytest.mark.parametrize("eps", [None, 1e-8])
+WEB = nx.gnm_random_graph(40, 90, seed=1, directed=True)  # it has sinks
+QUERIES = [{7: 0.5, 3: 2, 11: 0}, 5, {0: 1e308, 39: 1e308}]
+RESET = np.zeros((3, 40))
+RESET[[0, 0, 1, 2, 2], [7, 3, 5, 0, 39]] = 1, 4, 1, 2, 2
+
+
+def networkx_scores(graph, reset):
+    found = [nx.pagerank(graph, 0.85, dict(enumerate(row)), 1000, 1e-13) for row in reset]
+    return torch.tensor([[scores[node] for node in sorted(graph)] for scores in found])
+
+
+@EITHER
+def test_dicts_and_every_kind_of_matrix_ask_the_same(eps):
+    scores = pagerank_matrix(WEB, QUERIES, eps=eps).to_dense()
+    torch.testing.assert_close(scores, networkx_scores(WEB, RESET), atol=1e-5, rtol=0)
+    dense = torch.tensor(RESET, requires_grad=True)
+    twice = sp.coo_array(([1, 2, 2, 1, 2, 2], ([0, 0, 0, 1, 2, 2], [7, 3, 3, 5, 0, 39])))
+    forms = (RESET, RESET.tolist(), twice, dense, dense.bfloat16(), dense.to_sparse_csr())
+    for reset in forms:
+        assert torch.equal(pagerank_matrix(WEB, reset=reset, eps=eps).to_dense(), scores)
+    for one in ({"seeds": QUERIES[0]}, {"reset": RESET[0]}, {"reset": dense[0].to_sparse()}):
+        assert torch.equal(pagerank_matrix(WEB, eps=eps, **one).to_dense(), scores[:1])
+
+
+def test_all_scores_in_float64_and_against_the_edges():
+    scores = personalized_pagerank(WEB, reset=RESET, dtype=torch.float64, reverse=True)
+    wanted = networkx_scores(WEB.reverse(), RESET)
+    torch.testing.assert_close(scores.float(), wanted, atol=1e-7, rtol=0)
+    assert (scores.sum(1) - 1).abs().max() < 1e-14
+
+
+@EITHER
+def test_only_reachable_nodes_are_listed(eps):
+    chain = Graph([[0, 1], [1, 2]], 4)
+    scores, nodes = top_pagerank(chain, [1, 3], 3, alpha=0.5, eps=eps, dtype=torch.float16)
+    assert nodes.tolist() == [[1, 2, -1], [3, -1, -1]]
+    torch.testing.assert_close(scores, torch.tensor([[2 / 3, 1 / 3, 0], [1, 0, 0]]).half())
+
+
+@EITHER
+def test_among_and_exclude_choose_nodes_without_changing_scores(eps):
+    whole = pagerank_matrix(WEB, QUERIES, eps=eps).to_dense()
+    among, left_out = torch.arange(40) % 3 > 0, torch.zeros(3, 40, dtype=torch.bool)
+    left_out[[0, 0, 2], [7, 8, 1]] = True
+    wanted = (whole * among * ~left_out).topk(6).values
+    for allowed, exclude in (
+        (among, [[7, 8, 7], [], {1}]),
+        (among.tolist(), left_out),
+        (set(among.nonzero()[:, 0].tolist()), sp.csr_array(left_out.numpy())),
+    ):
+        scores, nodes = top_pagerank(WEB, QUERIES, 6, eps=eps, among=allowed, exclude=exclude)
+        assert torch.equal(scores, wanted)
+        assert torch.equal(whole.gather(1, nodes.clamp(min=0)) * (nodes >= 0), wanted)
+
+
+@EITHER
+def test_a_user_is_recommended_only_items_that_they_lack(eps):
+    ratings = sp.random_array((30, 20), density=0.2, rng=0).tocsr()
+    graph = Graph.from_interactions(ratings)
+    whole = sp.block_array([[None, ratings], [ratings.T, None]])
+    for same in (torch.tensor(ratings.toarray()).to_sparse_csc(), ratings.toarray()):
+        assert torch.equal(Graph.from_interactions(same).edges, graph.edges)
+    wanted = networkx_scores(nx.from_scipy_sparse_array(whole), np.eye(30, 50))
+    wanted[:, :30] = 0
+    wanted[:, 30:][torch.tensor(ratings.toarray() > 0)] = 0
+    found = pagerank_matrix(graph, range(30), eps=eps, among=range(30, 50), exclude="neighbours")
+    torch.testing.assert_close(found.to_dense(), wanted, atol=1e-5, rtol=0)
+
+
+@EITHER
+def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
+    path = Graph([[0, 1, 2, 3, 4], [1, 2, 3, 4, 5]])
+    nodes = top_pagerank(path, [{0: 1, 3: 1}, 5, 2], 3, eps=eps, exclude="neighbours")[1]
+    assert nodes.tolist() == [[5, 2, -1], [-1, -1, -1], [4, 5, -1]]
+
+
+@pytest.mark.parametrize(
+    ("message", "options"),
+    [
+        ("seeds has node id 40", {"seeds": [{40: 1}]}),
+        ("seeds has the negative node id", {"seeds": [-1]}),
+        ("nodes have no names", {"seeds": ["a"]}),
+        ("list of node ids", {"seeds": [0.5]}),
+        ("list of node ids", {"seeds": [[0, 1], [2]]}),
+        ("pass a matrix of weights as reset", {"seeds": RESET}),
+        ("query 1 has no node with a weight", {"seeds": [0, {1: 0}]}),
+        ("query 0 has -1", {"seeds": {0: 2, 1: -1}}),
+        ("query 0 has nan", {"reset": np.full(40, np.nan)}),
+        ("must be numbers, got a str", {"seeds": {0: "1"}}),
+        ("not both", {"seeds": [0], "reset": RESET}),
+        (r"shape \[queries, 40\]", {"reset": RESET.T}),
+        ("a list of nodes for each query", {"seeds": [0, 1], "exclude": [2, 3]}),
+        ("exclude has 1 rows, but there are 2", {"seeds": [0, 1], "exclude": [[2]]}),
+        ("exclude has node id 40", {"seeds": [0], "exclude": [[40]]}),
+        ("mask of 40 nodes", {"seeds": [0], "among": [True, False]}),
+        ("among is ambiguous", {"seeds": [0], "among": [0, 1] * 20}),
+    ],
+)
+def test_a_bad_query_is_refused_with_its_cause(message, options):
+    with pytest.raises((ValueError, TypeError), match=message):
+        top_pagerank(WEB, k=3, eps=1e-3, **options)
