@@ -9,10 +9,9 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from fastppr.reading.ids import counts_rows, read_id_column, row_ids
-from fastppr.reading.inputs import Matrix
 from fastppr.reading.numbers import is_number, read_numbers
 from fastppr.reading.options import Options
-from fastppr.reading.table import MANY, Table, to_column
+from fastppr.reading.table import MANY, Matrix, Table, to_column
 
 FLAG = "--edge-columns SOURCE,TARGET[,WEIGHT]"
 

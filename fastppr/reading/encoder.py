@@ -4,7 +4,7 @@ scikit-learn takes a second to load, so it is imported only when a column needs 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ class Column:
         if kind == "categories":
             counts = Counter(cells[:, 0])
             common = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
-            return cls(name, kind, sorted(common))
+            return cls(name, kind, sorted(common)) if len(common) > 1 else None
         if kind == "text":
             from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -73,7 +73,7 @@ class Column:
             words.idf_ = np.array(self.weights)
             return words.transform(cells[:, 0])
         fill = np.array(self.fill or [np.nan], np.float32)
-        if cells.shape[1] != len(fill):
+        if cells.shape[1] != len(fill) and not np.isnan(cells).all():
             raise ValueError(f"the model expects lists of {len(fill):,} numbers in {self.name!r}")
         cells = np.pad(cells, ((0, 1), (0, 0)), constant_values=np.nan)
         empty = np.isnan(cells)
@@ -110,11 +110,19 @@ class Encoder:
         """Which features [width] have a unit; None unless there are categories or text."""
         if all(column.kind in MEASURED for column in self.columns):
             return None
-        mask = []
-        for column in self.columns:
-            mask += [column.kind in MEASURED] * (len(column.feature_names) - column.flagged)
-            mask += [False] * column.flagged
-        return np.array(mask + [False] * self.flags_absent)
+        mask = np.zeros(self.width, bool)
+        for column, features in self.places():
+            if column.kind in MEASURED:
+                mask[features.start : features.stop - column.flagged] = True
+        return mask
+
+    def places(self) -> Iterator[tuple[Column, slice]]:
+        """Each column with its features. Those of an array without names are numbered from 1."""
+        start = 0
+        for column in self.columns or (Column(str(at + 1)) for at in range(self.width)):
+            stop = start + len(column.feature_names)
+            yield column, slice(start, stop)
+            start = stop
 
     def encode(self, cells: Sequence[np.ndarray], rows: int) -> Any:
         """float32 [rows + 1, width], sparse if there are categories or text."""

@@ -11,10 +11,9 @@ import scipy.sparse as sp
 
 from fastppr.reading.encoder import COUNTED, Column, Encoder
 from fastppr.reading.ids import id_column, read_id_column
-from fastppr.reading.inputs import Matrix
 from fastppr.reading.kinds import kind_of, read_cells
 from fastppr.reading.options import Options
-from fastppr.reading.table import Table, first_true, listing
+from fastppr.reading.table import Matrix, Table, first_true, listing
 
 
 @dataclass(frozen=True)
@@ -99,12 +98,15 @@ def _describe(origin: str, names: list[str], columns: list[Column | None]) -> li
     groups: dict[str, list[str]] = {}
     for name, column in zip(names, columns, strict=True):
         if column is None:
-            how = "nothing, since no value or word is in two rows"
+            how = "nothing: empty, constant, or without a word that recurs"
         elif column.kind in COUNTED:
-            how = f"{column.kind} ({len(column.words):,}{' words' * (column.kind == 'text')})"
+            size = f"{len(column.words):,}"
+            how = f"text, with {size} words" if column.kind == "text" else f"{size} categories"
         else:
-            how = column.kind + (f" of {len(column.fill):,} numbers" * (column.kind == "lists"))
-            how += ", with the median in empty cells" * column.flagged
+            how = (
+                f"lists of {len(column.fill):,} numbers" if column.kind == "lists" else column.kind
+            )
+            how += ", with the median in empty cells" if column.flagged else ""
         groups.setdefault(how, []).append(name)
     return [f"{origin}: read {listing(group, 8)} as {how}" for how, group in groups.items()]
 

@@ -68,7 +68,8 @@ def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
         ends = range(len(first))[:2] if first[0] else ()
         data = any(is_number(first[at]) or recurs(at, body.columns[:2]) for at in ends)
     else:
-        cells = words if header else range(len(first))
+        names = [at for at in words if has_names([first[at]], role)]
+        cells = names or (words if header else range(len(first)))
         data = is_number(first[0]) or any(recurs(at, body.columns[at : at + 1]) for at in cells)
     # Years can name the columns of features; no other number names a column.
     numbers = [c for c in first if is_number(c) and not (role == "features" and c.isdecimal())]

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.reading.inputs import Matrix
 from fastppr.reading.options import Options
-from fastppr.reading.table import MISSING, Table, first_true, listing
+from fastppr.reading.table import MISSING, Matrix, Table, first_true, listing
 
 MAX_MATRIX_ROWS = 10**8  # their ids, as text, must fit one Arrow array
 AS_TYPED = "correct them, or pass --as-typed if they are right"
+ROUNDED = "has ids that a spreadsheet or a float has rounded: {}; export them as text"
 
 
 def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> int:
@@ -46,12 +46,14 @@ def read_id_column(table: Table, column: int, options: Options) -> pa.Dictionary
             raise ValueError(f"{place}: column {table.names[column]!r} {cause.format(values)}")
 
     refuse(pc.equal(distinct, ""), "has no node id")
+    if pa.types.is_float32(table.columns[column].type):  # it holds whole numbers up to 2**24
+        refuse(pc.greater_equal(distinct.cast(pa.float64()), 2**24), ROUNDED)
     words = pc.invert(pc.ascii_is_decimal(distinct))
     if pc.any(words).as_py() and table.lines is not None:
         refuse(pc.match_substring(distinct, "\n"), "holds a line break; is a quote left open?")
     if pc.any(words).as_py() and not options.as_typed:
         rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d+$")
-        refuse(rounded, "has ids rounded by a spreadsheet or a float: {}; export them as text")
+        refuse(rounded, ROUNDED)
         words = pc.and_(words, pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$")))
         if 4 * words.true_count <= len(distinct):
             refuse(words, "has a few words among numbers: {}; " + AS_TYPED)
@@ -71,16 +73,27 @@ def row_ids(matrix: Matrix) -> pa.Array:
 
 
 def check_spelling(names: pa.Array, subject: str) -> None:
-    """Stop if distinct `names` differ only in case, in Unicode form, or as 7 and 7.0 do."""
-    plain = names if pc.all(pc.string_is_ascii(names)).as_py() else pc.utf8_normalize(names, "NFKC")
-    plain = pc.utf8_lower(plain)
-    # One or two pairs like 007 and 7 are taken at their word. More show zeros lost on the way.
-    for sign, pattern, allowed in ((".0", r"^(\d+)\.0+$", 0), ("0", r"^0+(\d+)$", 2)):
-        if pc.any((pc.match_substring if sign == ".0" else pc.starts_with)(plain, sign)).as_py():
-            plain = pc.replace_substring_regex(plain, pattern, r"\1")
-        first = np.arange(0) if plain == names else np.asarray(pc.index_in(plain, plain))
-        twins = np.flatnonzero(first != np.arange(len(first)))
-        if len(twins) > allowed:
-            pairs = [(names[first[at]].as_py(), names[at].as_py()) for at in twins[:3]]
-            shown = "; ".join(f"{one!a} and {other!a}" for one, other in pairs)
-            raise ValueError(f"{subject} differ only in spelling: {shown}; {AS_TYPED}")
+    """Stop if `names` differ only in case, Unicode form, a last point, or padding zeros."""
+    plain = names
+    if not pc.all(pc.string_is_ascii(names)).as_py():
+        plain = pc.replace_substring_regex(pc.utf8_normalize(names, "NFKC"), r"\p{Cf}", "")
+    plain = pc.ascii_rtrim(pc.utf8_lower(plain), ".")
+    if pc.any(pc.ends_with(plain, ".0")).as_py():
+        plain = pc.replace_substring_regex(plain, r"^(\d+)\.0$", r"\1")
+    pairs = _twins(names, plain)
+    if not pairs and pc.any(pc.match_like(plain, "0_%")).as_py():
+        # One or two pairs like 007 and 7 are taken at their word. More show that zeros were lost.
+        pairs = _twins(names, pc.replace_substring_regex(plain, r"^0+(\d+)$", r"\1"))
+        pairs = pairs if len(pairs) > 2 else []
+    if pairs:
+        raise ValueError(f"{subject} differ only in spelling: {'; '.join(pairs)}; {AS_TYPED}")
+
+
+def _twins(names: pa.Array, plain: pa.Array) -> list[str]:
+    """Up to three pairs of names that have one plain form, with anything invisible spelled out."""
+    if plain == names:
+        return []
+    first = np.asarray(pc.index_in(plain, plain))
+    twins = np.flatnonzero(first != np.arange(len(first)))[:3]
+    pairs = [(names[first[at]].as_py(), names[at].as_py()) for at in twins]
+    return [f"{a!r} and {b!r}" if a.lower() == b.lower() else f"{a!a} and {b!a}" for a, b in pairs]

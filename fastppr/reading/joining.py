@@ -1,8 +1,7 @@
 """Edges, labels and features, joined by node id."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,15 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from fastppr.data import Dataset, Split
-from fastppr.reading.edges import Edges, edges_from_matrix, edges_from_table
+from fastppr.reading.edges import Edges
 from fastppr.reading.encoder import Encoder
-from fastppr.reading.features import (
-    FeatureRows,
-    features_from_matrix,
-    features_from_table,
-    for_nodes,
-)
-from fastppr.reading.ids import check_spelling, counts_rows, read_id_column, row_ids
-from fastppr.reading.inputs import Matrix, is_path, open_bundle, open_input
-from fastppr.reading.labels import Labels, labels_from_matrix, labels_from_table
+from fastppr.reading.features import FeatureRows, for_nodes
+from fastppr.reading.ids import check_spelling, counts_rows, read_id_column
+from fastppr.reading.inputs import is_path, open_input, read_inputs
+from fastppr.reading.labels import Labels
 from fastppr.reading.leaks import copied_column
 from fastppr.reading.options import Options
-from fastppr.reading.table import Table, listing, means
-
-COLUMN_FLAGS = {
-    "edges": ("edge_columns",),
-    "labels": ("label_columns", "split_column"),
-    "features": ("feature_id", "ignore_columns", "category_columns"),
-}
+from fastppr.reading.table import Table, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +75,7 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     >>> join({"edges": [(1, 2), (2, 10)]}, Options()).node_names.tolist()
     ['1', '2', '10']
     """
-    edges, labels, features = _read(given, options, encoder)
+    edges, labels, features = read_inputs(given, options, encoder)
     parts = [part for part in (labels, features) if part]
     ids, notes = edges.nodes, [note for part in (edges, *parts) for note in part.notes]
     extras = [part.ids.filter(pc.invert(pc.is_in(part.ids, ids))).unique() for part in parts]
@@ -100,102 +88,46 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     order = _natural_order(ids)
     ids, adjacency = ids.take(order), _adjacency(edges, order, options.directed)
     notes.append(_graph_summary(adjacency, edges.weights is not None, options.directed))
-    found = _classes(labels, ids, notes) if labels else {}
-    if features:
-        features = for_nodes(features, ids, fitting=encoder is None)
-        notes += [*features.notes, f"{features.encoder.width:,} features"]
-        names = np.array(features.encoder.feature_names, object) if features.encoder.named else None
-        found |= {"features": features.values, "encoder": features.encoder, "feature_names": names}
-    if labels and features and not options.as_typed:
-        label = (*labels.columns, "")[0]
-        if name := copied_column(features, found["labels"], found["class_names"], label):
-            remedy = "leave it out (--ignore-columns does so in a table), or pass --as-typed"
-            raise ValueError(f"{features.origin}: column {name!r} repeats the labels; {remedy}")
     files = [Path(path).resolve() for path in given.values() if is_path(path)]
-    found |= {"directed": options.directed, "notes": notes, "inputs": files}
-    return OwnGraph(edges.origin, adjacency, node_names=ids.to_numpy(False), **found)
-
-
-def _read(
-    given: dict[str, Any], options: Options, encoder: Encoder | None
-) -> tuple[Edges, Labels | None, FeatureRows | None]:
-    bundle, opened = open_bundle(given["edges"]), dict[str, Table | Matrix]()
-    for role, flags in COLUMN_FLAGS.items():
-        value = given.get(role)
-        if role in bundle and role in given and (value is None or _same(value, given["edges"])):
-            opened[role] = bundle[role]
-        elif value is not None or role == "edges":
-            opened[role] = open_input(value, role, options)
-        for flag in (flag for flag in flags if getattr(options, flag) not in (None, (), [])):
-            if not isinstance(opened.get(role), Table):
-                cause = (
-                    f"{opened[role].origin} is an array"
-                    if role in opened
-                    else f"there are no {role}"
-                )
-                raise ValueError(f"--{flag.replace('_', '-')} needs a table of {role}, but {cause}")
-    listed, labelled, described = map(opened.get, COLUMN_FLAGS)
-    assert listed is not None
-    if isinstance(listed, Table):
-        edges = edges_from_table(listed, options)
-    else:
-        edges = edges_from_matrix(listed, options)
-    labels = features = None
-    if isinstance(labelled, Table):
-        labels = labels_from_table(labelled, options)
-    elif labelled is not None:
-        labels = labels_from_matrix(labelled, _nodes_of(labelled, edges), options)
-    if isinstance(described, Table):
-        # A table of features often holds the labels and the split too. They are no features.
-        shared = _same(given.get("labels"), given["features"])
-        names = enumerate(labels.columns if labels else ())
-        excluded = [name.casefold() for at, name in names if shared or at or means(name, "label")]
-        features = features_from_table(described, options, excluded, encoder)
-    elif described is not None:
-        features = features_from_matrix(described, _nodes_of(described, edges), options, encoder)
-    elif encoder:
-        raise ValueError(f"the model was trained with {encoder.width:,} features; pass --features")
-    return edges, labels, features
-
-
-def _same(first: Any, second: Any) -> bool:
-    if is_path(first) and is_path(second):
-        return os.path.realpath(first) == os.path.realpath(second)
-    return first is second
-
-
-def _nodes_of(matrix: Matrix, edges: Edges) -> pa.Array:
-    """The nodes of an array's rows. All must be there, or the rows could be off by one."""
-    ids = row_ids(matrix)
-    if edges.from_matrix and len(ids) != len(edges.nodes):
-        counts = f"{len(ids):,} rows, but {edges.origin} has {len(edges.nodes):,} nodes"
-        raise ValueError(f"{matrix.origin} has {counts}")
-    if edges.from_matrix:
-        return edges.nodes
-    if len(outside := edges.nodes.filter(pc.invert(pc.is_in(edges.nodes, ids)))):
-        raise ValueError(
-            f"{matrix.origin} holds no ids, so its rows are the nodes {matrix.first_id} to "
-            f"{matrix.first_id + len(ids) - 1}, but {edges.origin} has the node "
-            f"{outside[0].as_py()!r}; use a table with a column of ids"
-        )
-    return ids
+    graph = OwnGraph(edges.origin, adjacency, node_names=ids.to_numpy(zero_copy_only=False))
+    graph = replace(graph, directed=options.directed, notes=notes, inputs=files)
+    if labels:
+        graph = _with_labels(graph, labels, ids)
+    if features:
+        graph = _with_features(graph, for_nodes(features, ids, fitting=encoder is None))
+    if labels and features and graph.encoder and not options.as_typed:
+        label = labels.columns[0] if labels.columns else ""
+        if name := copied_column(graph, graph.encoder, label):
+            raise ValueError(
+                f"{features.origin}: column {name!r} repeats the labels; leave it out, as "
+                "--ignore-columns does in a table, or pass --as-typed if it is a real feature"
+            )
+    return graph
 
 
 def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options: Options) -> str:
     """Ids outside the edges are isolated nodes, unless they look like a failed join."""
-    examples, shared = listing(extra[:4].to_pylist(), 3), len(part.ids.unique()) - len(extra)
-    chosen = options.label_columns if isinstance(part, Labels) else options.feature_id
-    numbered = not chosen and counts_rows(part.ids[:100].to_pylist()) and len(part.ids) > 1
-    shifted = numbered and extra[0] == part.ids[0] and shared < len(edges.nodes)
-    if edges.from_matrix or not shared or (shifted and len(extra) == 1 and not options.as_typed):
-        flag = "--label-columns" if isinstance(part, Labels) else "--feature-id"
+    examples, ids = listing(extra[:4].to_pylist(), 3), part.ids.unique()
+    labelled, shared = isinstance(part, Labels), len(ids) - len(extra)
+    chosen = options.label_columns if labelled else options.feature_id is not None
+    mostly_other = not labelled and 2 * shared < min(len(ids), len(edges.nodes))
+    if edges.from_matrix or not shared or (not chosen and (mostly_other or _shifted(ids, edges))):
         raise ValueError(
             f"{part.origin} has ids that are not nodes of {edges.origin}: {examples}; the nodes "
-            f"are {listing(edges.nodes[:4].to_pylist(), 3)}; {flag} chooses the column of ids"
+            f"are {listing(edges.nodes[:4].to_pylist(), 3)}; "
+            f"{'--label-columns' if labelled else '--feature-id'} chooses the column of ids"
         )
     if extra[-1].as_py().casefold() in ("total", "grand total", "sum") and not options.as_typed:
         raise ValueError(f"{part.origin} has a row of totals; remove it, or pass --as-typed")
     return f"{part.origin}: {len(extra):,} ids are in no edge and become isolated nodes: {examples}"
+
+
+def _shifted(ids: pa.Array, edges: Edges) -> bool:
+    """Whether the ids number the rows from 1 while the nodes count from 0, or the reverse."""
+    if not counts_rows(ids[:100].to_pylist()):
+        return False
+    zero, last = pc.is_in(["0", str(len(ids))], edges.nodes).to_pylist()
+    return last and not zero if ids[0].as_py() == "0" else zero and not last
 
 
 def _natural_order(names: pa.Array) -> np.ndarray:
@@ -223,27 +155,31 @@ def _graph_summary(matrix: sp.csr_array, weighted: bool, directed: bool) -> str:
     )
 
 
-def _classes(labels: Labels, ids: pa.Array, notes: list[str]) -> dict[str, Any]:
-    """The fields of `OwnGraph` that come from the labels."""
-    known = pc.not_equal(labels.values, "").to_numpy(False)
+def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
+    known = np.asarray(pc.not_equal(labels.values, ""))
     if not known.any():
         raise ValueError(f"{labels.origin} gives no node a label")
-    values, nodes = (
-        labels.values.filter(known),
-        pc.index_in(labels.ids.filter(known), ids).to_numpy(),
-    )
-    names = values.unique()
-    names = names.take(_natural_order(names))
-    classes, split = np.full(len(ids), -1, np.int64), None
-    classes[nodes] = pc.index_in(values, names)
+    values, nodes = labels.values.filter(known), pc.index_in(labels.ids.filter(known), ids)
+    distinct = values.unique()
+    distinct = distinct.take(_natural_order(distinct))
+    names, classes = distinct.to_numpy(zero_copy_only=False), np.full(len(ids), -1, np.int64)
+    classes[nodes] = pc.index_in(values, distinct)
     sizes = np.bincount(classes[classes >= 0])
-    shown = [
-        f"{names[at].as_py()!r} ({sizes[at]:,})" for at in np.argsort(-sizes, kind="stable")[:20]
-    ]
-    summary = f"{sizes.sum():,} labelled nodes in {len(names):,} classes: {', '.join(shown)}"
-    notes.append(summary + (", ..." if len(names) > len(shown) else ""))
+    shown = [f"{names[at]!r} ({sizes[at]:,})" for at in np.argsort(-sizes, kind="stable")[:20]]
+    note = f"{sizes.sum():,} labelled nodes in {len(names):,} classes: {', '.join(shown)}"
+    notes = [*graph.notes, note + (", ..." if len(names) > len(shown) else "")]
+    split = None
     if labels.parts is not None:
-        split = Split(*(np.unique(nodes[labels.parts[known] == at]).astype(int) for at in range(3)))
+        parts = np.full(len(ids), -1)
+        parts[nodes] = labels.parts[known]
+        split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
         if not len(split.train):
             raise ValueError(f"{labels.origin}: the split marks no labelled node as 'train'")
-    return {"labels": classes, "class_names": names.to_numpy(False), "split": split}
+    return replace(graph, labels=classes, class_names=names, split=split, notes=notes)
+
+
+def _with_features(graph: OwnGraph, rows: FeatureRows) -> OwnGraph:
+    encoder = rows.encoder
+    names = np.array(encoder.feature_names, object) if encoder.named else None
+    notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
+    return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)

@@ -28,7 +28,8 @@ def kind_of(table: Table, column: int) -> str:
         table.columns[column].cast(pa.float64(), safe=False)
         return "booleans" if pa.types.is_boolean(table.columns[column].type) else "numbers"
     except pa.ArrowException:
-        distinct = table.text(column).unique().sort()  # so that the rows' order changes nothing
+        filled = table.text(column).filter(pc.not_equal(table.text(column), ""))
+    distinct = filled.unique().sort()  # so that the rows' order changes nothing
     sample = distinct[:: 1 + len(distinct) // 1000].to_pylist()
     values = [value for value in sample if value.casefold() not in EMPTY]
     if values and all(value.casefold() in TRUTH for value in values):
@@ -38,7 +39,8 @@ def kind_of(table: Table, column: int) -> str:
             return kind
     if all(map(_LIST.fullmatch, values)) and len({len(_items(value)) for value in values}) == 1:
         return "lists"
-    return "categories" if len(distinct) <= min(MAX_CATEGORIES, len(table) / 2 + 1) else "text"
+    count = len(pc.utf8_lower(distinct).unique())
+    return "categories" if count <= min(MAX_CATEGORIES, len(filled) / 2 + 1) else "text"
 
 
 def read_cells(table: Table, column: int, kind: str, decimal: str | None) -> np.ndarray:
@@ -85,7 +87,7 @@ def _read_dates(table: Table, column: int, cells: list[str]) -> np.ndarray:
     if not fitting:
         row = max(int(wrong.argmax()) for wrong in misfits)
         raise table.fault(row, column, f"is not a date like the others; {REMEDY}")
-    if (differing := ((fitting[0] != fitting[-1]) & (text != "")).to_numpy()).any():
+    if (differing := np.any([(dates != fitting[0]) & (text != "") for dates in fitting], 0)).any():
         cause = "may have the day or the month first; write dates as 2024-01-31"
         raise table.fault(int(differing.argmax()), column, cause)
     days = (fitting[0] - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)

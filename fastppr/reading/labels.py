@@ -8,10 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastppr.reading.ids import check_spelling, id_column, read_id_column
-from fastppr.reading.inputs import Matrix
 from fastppr.reading.numbers import is_number
 from fastppr.reading.options import Options
-from fastppr.reading.table import EMPTY, MANY, MISSING, Table, first_true, listing, to_column
+from fastppr.reading.table import (
+    EMPTY,
+    MANY,
+    MISSING,
+    Matrix,
+    Table,
+    first_true,
+    listing,
+    to_column,
+)
 
 FLAG = "--label-columns ID,LABEL"
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2}

@@ -1,45 +1,46 @@
 """A copy of the labels among the features would make the held-out accuracy a lie."""
 
-from typing import Any
+import re
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastppr.reading.encoder import COUNTED
-from fastppr.reading.features import FeatureRows
-from fastppr.reading.numbers import is_number
+from fastppr.data import Dataset
+from fastppr.reading.encoder import COUNTED, Encoder
+from fastppr.reading.numbers import TRUTH, is_number
 from fastppr.reading.table import MANY, means
 
 
-def copied_column(features: FeatureRows, classes: np.ndarray, names: Any, label: str) -> str | None:
+def copied_column(graph: Dataset, encoder: Encoder, label: str) -> str | None:
     """The name of a column that has one value for each class and is a copy of them, if any.
 
-    Numbers count as a copy if they are the labels' own, or if the column is named like the labels.
-    `classes` [N] is -1 where unknown, `names` has the classes' names and `label` their column's.
+    Numbers count as a copy if they are the labels' own, or if the column's name is like `label`.
     """
-    values, nodes = features.values, np.flatnonzero(classes >= 0)
-    examples = nodes[np.unique(classes[nodes], return_index=True)[1]]
+    values, classes, names = graph.features, graph.labels, graph.class_names
+    assert values is not None and classes is not None and names is not None
+    nodes = np.flatnonzero(classes >= 0)
+    examples = nodes[np.unique(classes[nodes], return_index=True)[1]]  # a node of each class
 
-    def constant(block: Any, rows: np.ndarray) -> np.ndarray:
+    def follows_class(block: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.ravel((block[rows] != block[examples[classes[rows]]]).sum(axis=0)) == 0
 
     # A few nodes rule out nearly every feature, which spares a copy of them all.
-    settled = constant(values, nodes[:1000])
-    settled[settled] = constant(values[:, np.flatnonzero(settled)], nodes)
-    by_class, start = sp.csc_array(values[examples]), 0
-    repeated = len(nodes) - len(names) >= MANY
-    numbers = np.array([n if n.lstrip("-").isdecimal() else "nan" for n in names], np.float32)
+    suspect = follows_class(values, nodes[:1000])
+    suspect[suspect] = follows_class(values[:, np.flatnonzero(suspect)], nodes)
+    by_class = sp.csc_array(values[examples])
+    filled = np.diff(by_class.indptr)
+    codes = [TRUTH.get(name.casefold(), name) for name in names]
+    numbers = np.array([c if re.fullmatch(r"-?\d+(\.\d+)?", c) else "nan" for c in codes], "f4")
     label = "" if is_number(label) else label.casefold()
-    columns = [(c.name, c.kind, len(c.feature_names)) for c in features.encoder.columns]
-    for name, kind, width in columns or [(str(at + 1), "", 1) for at in range(values.shape[1])]:
-        block, start = slice(start, start + width), start + width
-        if len(names) < 2 or by_class.indptr[start] - by_class.indptr[block.start] < len(names) - 1:
+    for column, place in encoder.places():
+        if not suspect[place].all() or filled[place].sum() < max(len(names) - 1, 1):
             continue
-        if settled[block].all() and len(np.unique(by_class[:, block].toarray(), axis=0)) == len(
-            names
+        block, name = by_class[:, place].toarray(), column.name.casefold()
+        named = means(name, "label") or (label and label in name)
+        telling = named or column.kind in COUNTED or (block[:, 0] == numbers).all()
+        repeated = len(nodes) - len(names) >= MANY
+        if len(np.unique(block, axis=0)) == len(names) and (
+            name == label or (repeated and telling)
         ):
-            own = (by_class[:, [block.start]].toarray().ravel() == numbers).all()
-            named = means(name, "label") or (label and label in name.casefold())
-            if name.casefold() == label or (repeated and (own or named or kind in COUNTED)):
-                return name
+            return column.name
     return None

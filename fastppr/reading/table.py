@@ -1,4 +1,4 @@
-"""A table from any source, whose errors name the file and the line."""
+"""Every input becomes a `Table`, keyed by id, or a `Matrix`, keyed by position."""
 
 import re
 from collections.abc import Sequence
@@ -116,8 +116,9 @@ class Table:
         try:
             if pa.types.is_floating(values.type):  # one missing value turns integers into these
                 values = pc.if_else(pc.is_nan(values), None, values)
-                whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), 2**53))
-                values = values.cast(pa.int64()) if pc.all(whole).as_py() else values
+                wide = values.cast(pa.float64())
+                whole = pc.and_(pc.equal(wide, pc.floor(wide)), pc.less(pc.abs(wide), 2.0**53))
+                values = wide.cast(pa.int64()) if pc.all(whole).as_py() else values
             elif pa.types.is_nested(values.type):
                 values = to_column([v if v is None else str(v) for v in values.to_pylist()])
             return values.cast(pa.string()).fill_null("")
@@ -129,3 +130,14 @@ class Table:
         """The first values of a column that are not missing."""
         top = Table(self.origin, [self.names[column]], [self.columns[column][:100]])
         return [text for text in top.text(0).to_pylist() if text.casefold() not in EMPTY]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Row i belongs to the node `ids[i]` or, without ids, to the node first_id + i."""
+
+    origin: str
+    values: Any  # a NumPy array or a SciPy sparse matrix
+    first_id: int = 0
+    ids: Any = None
+    column_names: np.ndarray | None = None

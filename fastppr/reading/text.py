@@ -21,9 +21,9 @@ from fastppr.reading.table import Table, listing
 SAMPLE_LINES, TITLE_LINES = 50, 8  # the sample must outvote the title
 
 
-def read_text(origin: str, text: str, role: str, options: Options, separator: str = "") -> Table:
-    """The table in `text`. A `separator` says that the text was written here, from a sheet."""
-    given, lines = separator, _lines(text)
+def read_text(origin: str, text: str, role: str, options: Options, sheet: bool = False) -> Table:
+    """The table in `text`, which is CSV if it was made from a `sheet`."""
+    lines, numbers = _records(origin, text)
     comments = np.zeros(len(lines), bool)
     for marker in "#%" if options.comment is None else [options.comment]:
         if marker and marker in text:
@@ -31,11 +31,12 @@ def read_text(origin: str, text: str, role: str, options: Options, separator: st
     filled = np.asarray(pc.not_equal(pc.ascii_ltrim(lines, ' \t,;|"'), "\n"))
     rows, commented = np.flatnonzero(filled & ~comments), np.flatnonzero(comments)
     if not len(rows):
-        raise ValueError(f"{origin} has no rows" + "; pass --comment ''" * bool(len(commented)))
+        remedy = "; if its comments are rows, pass --comment ''" if len(commented) else ""
+        raise ValueError(f"{origin} has no rows{remedy}")
     head = _to_list(lines.take(rows[:SAMPLE_LINES]))
     if role == "edges" and all(re.fullmatch(r"\S+ \S+ \{.*\}", line) for line in head):
-        return _from_networkx(origin, lines.take(rows), rows + 1)
-    separator = given or SEPARATORS.get(options.separator or "") or _separator(origin, head, role)
+        return _from_networkx(origin, lines.take(rows), numbers[rows])
+    separator = "," if sheet else SEPARATORS[options.separator or _separator(origin, head, role)]
     width = _usual_width(head, separator)[0]
 
     start, first = _first_line(head, separator, width, role)
@@ -46,39 +47,55 @@ def read_text(origin: str, text: str, role: str, options: Options, separator: st
         if len(cells) == width and has_names(cells, role):
             if row < rows[0] and not has_names(_split(first, separator), role):
                 first, rows = line.lstrip("#% \t"), np.r_[row, rows]
-        elif len(cells) == width > 1 and options.comment is None and re.match("[#%][^ #%]", line):
+        elif len(cells) == width and options.comment is None and re.match("[#%][^ #%]", line):
             raise ValueError(
-                f"{origin}, line {row + 1}: {listing([line])} could be a comment or a row; "
+                f"{origin}, line {numbers[row]}: {listing([line])} could be a comment or a row; "
                 f"pass --comment '{line[0]}' if it is a comment, --comment '' if it is a row"
             )
 
     gapless = rows[-1] - rows[0] < len(rows)  # then a slice saves a copy of the file
     body = lines[rows[0] + 1 : rows[-1] + 1] if gapless else lines.take(rows[1:])
-    lines, quotes = pa.chunked_array([_lines(first), body]), '"' in text
-    padded = not text.isascii() or any(gap in text for gap in " \t" if gap != separator)
+    lines = pa.concat_arrays([pa.array([first + "\n"], pa.large_string()), body])
     if separator == " ":
         lines = _single_spaced(lines)
     elif any(separator + ' "' in line for line in head):  # Arrow wants no space before a quote
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
-    del text, body
-    columns, numbers = _parse(origin, lines, rows + 1, separator, width, quotes)
+    padded = not text.isascii() or any(gap in text for gap in " \t" if gap != separator)
+    quotes, numbers = '"' in text, numbers[rows]
+    del text, body, rows
+    columns = _parse(origin, lines, numbers, separator, width, quotes)
     columns = [pc.utf8_trim_whitespace(column) for column in columns] if padded else columns
-    table = Table(origin, None, columns, numbers, "" if given else separator, notes)
+    table = Table(origin, None, columns, numbers, "" if sheet else separator, notes)
     return with_header(table, role, options)
 
 
-def _lines(text: str) -> pa.Array:
-    """Each with its line break, so that any selection of them is again a file in one buffer."""
+def _records(origin: str, text: str) -> tuple[pa.Array, np.ndarray]:
+    """The lines and their numbers. A quoted value that goes on keeps its lines together.
+
+    Each ends in its line break, so that any selection of them is again a file in one buffer.
+    """
     data = (text if text.endswith("\n") else text + "\n").encode()
     offsets = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
+
+    def split_at(ends: np.ndarray) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(len(ends) - 1, *map(pa.py_buffer, (ends, data)))
+
+    lines, starts = split_at(offsets), np.ones(len(offsets), bool)
+    odd = iter(np.flatnonzero(pc.count_substring(lines, '"').to_numpy() % 2) if '"' in text else ())
+    for opening in odd:
+        if re.search(r'(^|^[^#%].*[,;|\t] ?|^[,;|\t])"([^"]|"")*$', lines[opening].as_py()):
+            closing = next(odd, None)
+            if closing is None or not re.match(r'([^"]|"")*" ?[,;|\t\n]', lines[closing].as_py()):
+                raise ValueError(f"{origin}, line {opening + 1}: a quote is not closed")
+            starts[opening + 1 : closing + 1] = False
+    return split_at(offsets[starts]), np.flatnonzero(starts)[:-1] + 1
 
 
 def _to_list(lines: pa.Array) -> list[str]:
     return [line[:-1] for line in lines.to_pylist()]
 
 
-def _single_spaced(lines: pa.ChunkedArray) -> pa.ChunkedArray:
+def _single_spaced(lines: pa.Array) -> pa.Array:
     nothing, space, end = pa.array(["", " ", "\n"], pa.large_string())
     words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     return pc.binary_join_element_wise(pc.binary_join(words, space), nothing, end)
@@ -86,9 +103,11 @@ def _single_spaced(lines: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _split(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
-    # The csv module limits a field's length, and here only the number of fields matters.
-    line = re.sub(f'([^"{separator}]{{1000}})[^"{separator}]+', r"\1", line)
-    return [c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    try:
+        reader = csv.reader([line.replace("\n", " ")], delimiter=separator, skipinitialspace=True)
+        return [cell.strip() for cell in next(reader)]
+    except csv.Error:  # a field beyond the csv module's limit: this is not the separator
+        return [line]
 
 
 def _usual_width(lines: list[str], separator: str) -> tuple[int, int]:
@@ -108,7 +127,9 @@ def _separator(origin: str, lines: list[str], role: str) -> str:
     if len(best) > 1 and best[0] != "tab":
         raise ValueError(f"{origin} could be separated by {' or '.join(best)}; pass --separator")
     mixed = best == ["tab"] and space[0] <= widths["tab"][0] and space[1] > votes["tab"]
-    return SEPARATORS[best[0]] if best and not mixed else "\t" if role == "ids" else " "
+    if best and not mixed:
+        return best[0]
+    return "tab" if role == "ids" else "space"  # an id on a line of its own may hold spaces
 
 
 def _first_line(lines: list[str], separator: str, width: int, role: str) -> tuple[int, str]:
@@ -116,18 +137,17 @@ def _first_line(lines: list[str], separator: str, width: int, role: str) -> tupl
     rows, start = [_split(line, separator) for line in lines], 0
     for at, row in enumerate(rows[: min(TITLE_LINES, len(rows) - 1)] if width > 1 else []):
         below, named = rows[at + 1 :], has_names(row, role)
-        if named and len(row) == width and all(row[1:2]) and not has_names(below[0], role):
+        values = {cell for other in below if not has_names(other, role) for cell in other}
+        if is_number(row[0]) or any(cell in values and not is_number(cell) for cell in row if cell):
+            break  # this is data
+        if named and len(row) == width and row[1] and not has_names(below[0], role):
             return at, lines[at]
-        if len(row) == width - 1 > 1 and (named or lines[at].startswith('"')):
+        if width > 2 and len(row) == width - 1 and (named or lines[at].startswith('"')):
             # R gives row names no heading, and some programs end only the rows with a separator.
             ended = not any(other[-1] for other in below)
             return at, lines[at] + separator if ended else '""' + separator + lines[at]
-        values = {cell for other in below if not has_names(other, role) for cell in other}
-        if is_number(row[0]) or any(cell in values and not is_number(cell) for cell in row if cell):
-            break
-        if start == at and (
-            len(row) != width or not any(row[1:]) or sum(map(bool, row)) < 2 < width
-        ):
+        one_value = sum(map(bool, row)) == 1 and (row[0] or width > 2)
+        if start == at and (len(row) != width or one_value):
             start += 1
     return start, lines[start]
 
@@ -143,23 +163,20 @@ def _from_networkx(origin: str, lines: pa.Array, numbers: np.ndarray) -> Table:
 
 def _parse(
     origin: str, lines: pa.Array, numbers: np.ndarray, separator: str, width: int, quotes: bool
-) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-    """The columns, and the line number of each row."""
+) -> list[pa.ChunkedArray]:
     # R quotes all text, so that its bare NA is a missing value and "NA" is a name.
     head = _to_list(lines[:SAMPLE_LINES])
     bare = re.sub(r'"[^"]*"|NA|TRUE|FALSE|\de[+-]', "", "\n".join(head))
     from_r = head[0].startswith('"') and not any(map(str.isalpha, bare))
-    # Arrow accepts a quote that is never closed; it would swallow this last row.
-    whole = pa.concat_arrays([*lines.chunks, _lines(separator.join("\0" * width))])
     names, ragged = [str(column) for column in range(width)], []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
-        ragged.append((pc.index(lines, row.text.partition("\n")[0] + "\n").as_py(), row))
+        ragged.append((pc.index(lines, row.text + "\n").as_py(), row))
         return "error"
 
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(whole.buffers()[2]),
+            pa.BufferReader(lines.buffers()[2]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quotes, invalid_row_handler=refuse
@@ -171,20 +188,14 @@ def _parse(
                 quoted_strings_can_be_null=False,
             ),
         )
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise ValueError(f"{origin} cannot be read; is a quote left open? {error}") from None
-        at, row = min(ragged)
-        cause = f"has {row.actual_columns} fields, and most lines have {width}"
-        if "\n" in row.text:
-            cause = "opens a quote that is not closed"
-        elif re.match(r'[^\w\s",;|]', row.text):
+    except pa.ArrowInvalid:
+        table = None
+    if ragged and (at := min(ragged)[0]) >= 0:
+        row = min(ragged)[1]
+        cause = f"has the wrong number of fields: {row.actual_columns}, not {width}"
+        if re.match(r'[^\w\s",;|]', row.text):
             cause += f"; if it is a comment, pass --comment {row.text[0]!r}"
-        raise ValueError(f"{origin}, line {numbers[at]}: {listing([row.text])} {cause}") from None
-    if len(table) <= len(lines):  # some quoted values span lines
-        spans = 1 + sum(np.asarray(pc.count_substring(c, "\n").fill_null(0)) for c in table.columns)
-        starts = np.cumsum(spans) - spans
-        if table[0][-1].as_py() != "\0":
-            raise ValueError(f"{origin}, line {numbers[starts[-1]]}: a quote is not closed")
-        numbers = numbers[starts[:-1]]
-    return [column[:-1] for column in table.columns], numbers
+        raise ValueError(f"{origin}, line {numbers[at]}: {listing([row.text])} {cause}")
+    if table is None or len(table) != len(lines):
+        raise ValueError(f"{origin} cannot be read; is a quote left open?")
+    return table.columns

@@ -1,0 +1,167 @@
+"""Ordinary tables become numbers, and a stored encoder reads new tables in the same way."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from samples import ring
+
+from fastppr import reading
+
+TABLE = """\
+node,age,city,member,joined,bio,vector,email
+a,20,Paris,yes,1970-01-02,"Cats, and dogs","[1, 2, 3]",p
+b,,paris,no,1970-01-04,"likes cats
+
+#cats
+","[4, 5, 6]",q
+c,40,Oslo,TRUE,,dogs only,,r
+d,90,,no,1970-01-10 12:00,none of these,"[0, 0, 9]",s
+"""
+NAMES = (
+    "age, age is empty, city=, city=oslo, city=paris, member, joined, joined is empty, bio=cats, "
+    "bio=dogs, vector[0], vector[1], vector[2], vector is empty, has no row"
+)
+
+
+def columns_of(graph):
+    values = sp.csr_array(graph.features).toarray().T.round(3).tolist()
+    return dict(zip(graph.feature_names, values, strict=True))
+
+
+def predict(encoder, edges, features, **options):
+    stored = reading.Encoder.from_state(json.loads(json.dumps(encoder.state(), allow_nan=False)))
+    return reading.join({"edges": edges, "features": features}, reading.Options(**options), stored)
+
+
+def test_each_kind_of_column_gives_its_numbers(load):
+    graph = load(ring("abcde"), features=TABLE)
+    half = pytest.approx(0.707, abs=1e-3)
+    assert list(columns_of(graph)) == NAMES.split(", ")
+    assert list(columns_of(graph).values()) == [
+        [20, 40, 40, 90, 40],
+        [0, 1, 0, 0, 1],
+        [0, 0, 0, 1, 1],
+        [0, 0, 1, 0, 0],
+        [1, 1, 0, 0, 0],
+        [1, 0, 1, 0, 0.5],
+        [1, 3, 3, 9.5, 3],
+        [0, 0, 1, 0, 1],
+        [half, 1, 0, 0, 0],
+        [half, 0, 1, 0, 0],
+        [1, 4, 1, 0, 1],
+        [2, 5, 2, 0, 2],
+        [3, 6, 6, 9, 6],
+        [0, 0, 1, 0, 1],
+        [0, 0, 0, 0, 1],
+    ]
+    assert graph.features.dtype == np.float32
+    assert np.flatnonzero(graph.encoder.measured).tolist() == [0, 5, 6, 10, 11, 12]
+    notes = "\n".join(graph.notes)
+    for line in (
+        "'age' as numbers, with the median in empty cells",
+        "'city' as 3 categories",
+        "'member' as booleans",
+        "'joined' as dates",
+        "'bio' as text, with 2 words",
+        "'vector' as lists of 3 numbers",
+        "'email' as nothing",
+        "no row for 1 nodes, such as 'e'",
+    ):
+        assert line in notes
+
+
+def test_typed_frames_parquet_and_workbooks_agree_with_text(load, tmp_path):
+    expected = columns_of(load(ring("abcde"), features=TABLE))
+    frame = pd.read_csv(tmp_path / "features.csv")[::-1]
+    frame["joined"] = pd.to_datetime(frame.joined, format="ISO8601")
+    frame["member"] = frame.member != "no"
+    frame.to_excel(tmp_path / "x.xlsx", index=False)
+    frame["city"] = frame.city.astype("category")
+    frame["vector"] = [
+        np.array(json.loads(v)) if isinstance(v, str) else None for v in frame.vector
+    ]
+    frame.to_parquet(tmp_path / "x.parquet")
+    for features in (frame, tmp_path / "x.parquet", tmp_path / "x.xlsx"):
+        assert columns_of(load(ring("abcde"), features=features)) == expected
+
+
+def test_a_stored_encoder_repeats_training_and_learns_nothing_from_new_rows(load, tmp_path):
+    trained = load(ring("abcde"), features=TABLE)
+    again = predict(trained.encoder, tmp_path / "edges.csv", tmp_path / "features.csv")
+    assert columns_of(again) == columns_of(trained)
+    new = {"bio": ["dogs, birds"], "CITY": ["Rome"], "member": [None], "age": [None], "x": [1]}
+    new |= {"node": ["z"], "joined": ["31/01/1970"], "vector": [None]}
+    row = predict(trained.encoder, [("z", "z")], pd.DataFrame(new)).features.toarray()[0]
+    assert row.tolist() == [40, 1, 0, 0, 0, 0.5, 30, 0, 0, 1, 1, 2, 6, 1, 0]
+
+
+def test_a_model_of_plain_numbers_takes_them_by_name_or_by_position():
+    named, plain = reading.Encoder.of_numbers(2, ["u", "v"]), reading.Encoder.of_numbers(2)
+    frame, edges = pd.DataFrame({"node": [0, 1], "v": [3, 4], "u": [1, 2]}), [(0, 1)]
+    assert predict(named, edges, frame).features.tolist() == [[1, 3], [2, 4]]
+    assert predict(plain, edges, frame).features.tolist() == [[3, 1], [4, 2]]
+    assert predict(named, edges, np.eye(2), no_header="features").features.trace() == 2
+    for encoder, features, message in (
+        (named, frame.drop(columns="u"), "no column 'u'"),
+        (named, np.eye(2), "--no-header features"),
+        (named, None, "pass --features"),
+        (named, frame.assign(u=[1, None]), "node '1' has a missing"),
+        (named, frame.assign(u=["1", "two"]), "'two' in column 'u' is not a number"),
+        (plain, frame.assign(w=1), "2 features, but 3 were read"),
+        (plain, np.ones((2, 3)), "2 features, but 3 were read"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            predict(encoder, edges, features)
+
+
+def test_a_damaged_state_is_refused():
+    state = reading.Encoder.of_numbers(1, ["u"]).state()
+    for change in ({"width": 2}, {"columns": [{"name": "u", "kind": "code"}]}):
+        with pytest.raises(ValueError, match="do not fit"):
+            reading.Encoder.from_state(state | change)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("1970-02-01", "1970-01-13"),
+        ("01/02/1970", "13/01/1970"),
+        ("2/1/1970", "1/13/1970"),
+        ("01.02.1970", "13.01.1970"),
+        ("2/1/70", "1/13/70"),
+        ("1 Feb 1970", "13 Jan 1970"),
+        ("February 1, 1970", "January 13, 1970"),
+        ("1970-02-01T01:00:00+01:00", "1970-01-13T00:00:00Z"),
+    ],
+)
+def test_dates_become_days(load, dates):
+    graph = load([(0, 1)], features="id;when\n0;{}\n1;{}\n".format(*dates))
+    assert graph.features.ravel().tolist() == [31, 12]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/2024", "03/04/2024"] * 2, "line 2: .* the day or the month first"),
+        (["2024-01-31", "2024-02-01", "2024-02-02", "soon"], "line 5: 'soon' .* not a date"),
+        (["1", "2", "3", "#DIV/0!"], "line 5: '#DIV/0!' .* not a number"),
+        (["", "", "", ""], "no columns of features"),
+    ],
+)
+def test_a_column_that_cannot_be_trusted_is_refused(load, cells, message):
+    text = "id,x\n" + "".join(f"{at},{cell}\n" for at, cell in enumerate(cells))
+    with pytest.raises(ValueError, match=message):
+        load(ring(range(4)), features=text)
+
+
+def test_numbers_can_be_declared_categories(load):
+    graph = load([(0, 1)], features="id,zip\n0,75001\n1,10115\n", category_columns="zip")
+    assert columns_of(graph) == {"zip=10115": [0, 1], "zip=75001": [1, 0]}
+
+
+def test_a_repeated_row_counts_once(load):
+    graph = load(ring("abc"), features="id,x\na,1\na,1\na,1\nb,5\nc,\n")
+    assert columns_of(graph)["x"] == [1, 5, 3]

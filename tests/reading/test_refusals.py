@@ -1,0 +1,124 @@
+"""An ambiguous or faulty input gets a message that names the cause and the remedy."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from samples import EDGES, FEATURES, LABELS, WORDS, ring
+
+# The files, the advice that the message must give, and what holds once it is followed.
+AMBIGUOUS = [
+    ({"edges": "cat,dog\nann,bob\n"}, "--header edges", 2),
+    ({"edges": "cat,dog\nann,bob\n"}, "--no-header edges", 4),
+    ({"edges": "from,to\nto,be\n"}, "--no-header edges", 3),
+    ({"edges": "source,target\n#ai,#ml\na,b\n"}, "--comment ''", 4),
+    ({"edges": "source,target\n#ai,#ml\na,b\n"}, "--comment '#'", 2),
+    ({"edges": "a|1,b|1\nb|1,c|1\n"}, "--separator comma", 3),
+    ({"edges": "0,5,6\n1,6,7\n"}, "--edge-columns 2,3", 3),
+    ({"edges": "a,b,c\n1,2,3\n"}, "--edge-columns a,c", 2),
+    ({"edges": "from,to,count,score\n1,2,3,4\n"}, "--edge-columns from,to,count", 2),
+    ({"edges": "1 2 1082040961\n2 3 1082155839\n"}, "--edge-columns 1,2", 3),
+    ({"edges": "1 2 1999\n2 3 2004\n"}, "--edge-columns 1,2", 3),
+    ({"edges": "u,v\na,b\nb,u\n"}, "--header edges", 3),
+    ({"edges": "ann,bob\n" + ring(WORDS)}, "--no-header edges", 32),
+    ({"edges": "0,1\n" + ring([at * 7 % 30 for at in range(1, 31)])}, "--header edges", 30),
+    ({"edges": ring(range(9)) + "1,NULL\n2,#N/A\n"}, "--as-typed", 11),
+    ({"edges": ring(WORDS) + "kab,NaN\n"}, "--as-typed", 31),
+    ({"edges": EDGES + "Ann,7\n"}, "--as-typed", 8),
+    ({"edges": "5\tpp\t6\n6\tpd\t7\n"}, "--edge-columns 1,3", 3),
+    ({"edges": "from,to\n" + "".join(f"{w},hub\n" for w in WORDS)}, "--edge-columns 1,2", 31),
+    ({"edges": "from;to;weight\na;b;1.200\nb;c;15.300\n"}, "--decimal comma", 3),
+    ({"edges": "from,to,weight\na,b,1.200\nb,c,950\n"}, "--decimal comma", 3),
+    ({"edges": "<NODES> 3\n<LINKS>\t2\t\n<END>\n3\t2\t5\n2\t1\t5\n3\t1\t5\n"}, "--comment <", 3),
+    ({"edges": EDGES.encode("cp1252")}, "--encoding cp1252", 7),
+    ({"edges": EDGES.encode("utf-16")}, "--encoding utf-16", 7),
+    ({"edges": "1,2.0\n2,3.0\n3,1.0\n"}, "--as-typed", 6),
+    ({"edges": "1 2\n2 3\n", "labels": ",label\n0,a\n1,a\n2,b\n"}, "--label-columns 1,2", 4),
+    ({"edges": "0 1\n", "labels": "0,1\n0,0\n1,0\n"}, "--header labels", 2),
+    ({"edges": "V1 V3\nV3 V1\n", "labels": "V1,V2\nV3,red\n"}, "--header labels", 2),
+    ({"labels": "dish,taste\nann,red\n"}, "--header labels", 7),
+    ({"labels": "Id,Label,class\nann,Ann,red\n"}, "--label-columns Id,class", 7),
+    ({"labels": "id,label\nann,1\nbob,1.0\n"}, "--as-typed", 7),
+    ({"labels": "id,label\nann,red\nbob,Red\n"}, "--as-typed", 7),
+    ({"labels": "id,label\nann,red\nbob,red.\n"}, "--as-typed", 7),
+    ({"labels": "id,label\nann,red\nBob,blue\n"}, "--as-typed", 8),
+    ({"labels": "id,label\nann,red\nzoe\u0308,blue\n"}, "--as-typed", 8),
+    ({"edges": "01 02\n03 10\n", "labels": "1 a\n2 a\n3 b\n10 b\n"}, "--as-typed", 7),
+    ({"edges": "1 2\n", "features": "0,1,2\n1,5,6\n2,7,8\n"}, "--header features", 2),
+    ({"features": FEATURES + "Total,36,32\n"}, "--as-typed", 9),
+    ({"edges": "0 1\n", "features": ",doc,x\n0,1,0.5\n1,0,1.5\n"}, "--feature-id doc", 2),
+    (
+        {"edges": "0 1\n", "features": "id,x,note\n0,1,1.0.0\n1,2,3\n2,3,4\n3,4,5\n"},
+        "--ignore-columns note",
+        4,
+    ),
+    (
+        {"edges": "0 1\n", "labels": "id,y\n0,5\n1,6\n", "features": "id,x,y\n0,1,5\n1,2,6\n"},
+        "--ignore-columns y",
+        2,
+    ),
+]
+
+
+@pytest.mark.parametrize(("files", "advice", "nodes"), AMBIGUOUS)
+def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(load, files, advice, nodes):
+    flag, *values = shlex.split(advice)
+    with pytest.raises(ValueError, match=flag):
+        load(**files)
+    value = values[0] if values else True
+    value = value.split(",") if flag.endswith("columns") else value
+    assert load(**files, **{flag[2:].replace("-", "_"): value}).num_nodes == nodes
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"edges": ""}, "edges.csv has no rows"),
+        ({"edges": "source,target\n"}, "a header but no rows"),
+        ({"edges": "1:2\n2:3\n"}, "one column"),
+        ({"edges": "# a\n1,2\n\n2,3\n3"}, "edges.csv, line 5: '3' has the wrong number of fields"),
+        ({"edges": "1,2\n2,3\n3,"}, "line 3: column '2' has no node id"),
+        ({"edges": "1 2\n2 3 1\n3 4 1\n"}, "line 1: '1 2' has the wrong number"),
+        ({"edges": '"from","to"\n"a","b"\n"b","c'}, "line 3: a quote is not closed"),
+        ({"edges": 'from,to\n"a,b\nb,c\nc,d\n'}, "line 2: .* quote"),
+        ({"edges": 'from,to\na,"b\nb,c"\nc,d\n'}, "line 2: .* quote"),
+        ({"edges": 'from,to,note\n1,2,"a\nb"\n2,,c\n'}, "line 4: column 'to' has no node id"),
+        ({"edges": "4 2 1\n2 3 -1\n"}, "line 2: '-1' .* not a weight of 0 or more"),
+        ({"edges": "4 2 1\n2 3 nan\n"}, "line 2: 'nan' .* not a weight"),
+        ({"edges": "1\t2\t1,250\n2\t3\t2,500\n"}, "line 1: .* thousands"),
+        ({"edges": "1;2;0,5\n2;3;1.25\n"}, "line 2: '1.25' .* not a number like the others"),
+        ({"edges": "from,to\n1.456E+14,7\n"}, "rounded: '1.456E\\+14'"),
+        ({"edges": pd.DataFrame({"from": [2.0**60], "to": [1]})}, "a float has rounded"),
+        ({"edges": np.array([[2**24, 1]] * 4, np.float32)}, "a float has rounded"),
+        ({"edges": "30 30 12\n" + "4 2 1\n5 3 2\n" * 6}, "size of a MatrixMarket matrix"),
+        ({"edges": "from,rel,to,x\n", "no_header": "links"}, "--no-header takes edges"),
+        ({"edges": pd.DataFrame({"a": [1], "b": [2]}), "no_header": "edges"}, "is for text"),
+        ({"encoding": "klingon"}, "unknown encoding"),
+        ({"edges": ring(range(5)), "features": "id,x\n1,1\n2,1\n3,1\n4,1\n5,1\n"}, "'5'"),
+        ({"features": "id,x\nann,1\nA,2\nB,3\nC,4\n"}, "not nodes .* --feature-id"),
+        ({"labels": LABELS + "ann,blue\n"}, "line 7: 'blue' .* contradicts 'red' .* 'ann'"),
+        ({"labels": "node,label\n1,a\n2,b\n"}, "labels.csv has ids that are not nodes"),
+        ({"labels": "node,label\nann,\n"}, "gives no node a label"),
+        ({"features": FEATURES.replace("1.5", "inf")}, "line 3: 'inf' .* not a finite number"),
+        ({"features": FEATURES.replace("1.5", "1e99")}, "line 3: '1e99' .* not a finite number"),
+        (
+            {"features": FEATURES.replace("1.5", "x" * 999)},
+            r"line 3: 'x{47}\.\.\.' in column 'size'",
+        ),
+        ({"features": FEATURES + "ann,1,2\n"}, "line 10: 'ann' .* is listed again"),
+        ({"features": FEATURES.replace("size", "age")}, "2 columns named 'age'"),
+        ({"edges": "1 2\n", "features": np.ones((2, 3))}, "nodes 0 to 1, .* the node '2'"),
+        ({"edges": "0 1\n", "features": np.array([[1], [np.nan]])}, "node '1' has a missing"),
+        ({"edges": sp.eye(3), "labels": np.arange(2)}, "2 rows, but edges has 3 nodes"),
+        ({"edges": [[0, 1, 2], [1, 2, 3]]}, "or an edge_index"),
+        ({"edges": sp.eye(3, 4)}, "must be square"),
+        ({"edges": -sp.eye(3)}, "from 0 to 0 has the weight -1"),
+        ({"edges": sp.coo_array((10**9, 10**9))}, "the limit is 100,000,000"),
+        ({"edges": np.eye(2, dtype=int)}, "more than one way"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_place(load, files, message):
+    with pytest.raises(ValueError, match=message):
+        load(**files)
