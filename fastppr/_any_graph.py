@@ -29,15 +29,26 @@ def run_on_any_graph(
     x: Tensor, graph: Any, edge_weight: Tensor | None, plan: Plan, options: LayerOptions
 ) -> Tensor:
     """`plan` on x [..., N, F]. A graph that is not a `Graph` is prepared once and cached."""
-    if isinstance(graph, Graph):
-        _check_agreement(graph, options)
-        return recurrence.run(x, operator_of(graph), plan, edge_weight=edge_weight)
-    traceable = isinstance(graph, Tensor) and graph.layout is torch.strided
-    prepare = _prepare if traceable else _prepare_outside_compiled_code
     x, operator, weight = prepare(x, graph, edge_weight, options)
     z = recurrence.run(x, operator, plan, edge_weight=weight)
     # SciPy's float64 is no request for a precision.
-    return z if weight is None or isinstance(graph, Tensor) else z.to(x.dtype)
+    return z if weight is None or isinstance(graph, (Tensor, Graph)) else z.to(x.dtype)
+
+
+def prepare(
+    x: Tensor, graph: Any, edge_weight: Tensor | None, options: LayerOptions
+) -> tuple[Tensor, Operator, Tensor | None]:
+    """x in the result's type, the operator, and the weights that are still to be normalised.
+
+    While a graph and its fixed weights stay the same, so does the operator object.
+    """
+    if isinstance(graph, Graph):
+        _check_agreement(graph, options)
+        return x, operator_of(graph), edge_weight
+    traceable = isinstance(graph, Tensor) and graph.layout is torch.strided
+    return (_prepare if traceable else _prepare_outside_compiled_code)(
+        x, graph, edge_weight, options
+    )
 
 
 def _check_agreement(graph: Graph, options: LayerOptions) -> None:
@@ -57,7 +68,6 @@ def _check_agreement(graph: Graph, options: LayerOptions) -> None:
 def _prepare(
     x: Tensor, graph: Any, edge_weight: Tensor | None, options: LayerOptions
 ) -> tuple[Tensor, Operator, Tensor | None]:
-    """x in the result's type, the operator, and the weights that are still to be normalised."""
     checks.node_features("x", x)
     given = graph_formats.read(graph)
     given.weigh(edge_weight)

@@ -1,81 +1,77 @@
-"""What makes the rest of an epoch fast: a first layer on sparse features, and cheap dropout."""
+"""What makes the rest of an epoch fast: features that skip their zeros, and cheap dropout."""
 
+import copyreg
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._core import checks, device, graph_cache, graph_formats, recurrence
+from ._core import checks, device, feature_matrix
 from ._core.dropout import draw_seed, drop
-from ._core.operator import Operator
-from ._core.plan import Plan
-from ._core.primitives import chain
+from ._core.feature_matrix import Dense, Entries
+from ._core.feature_tensor import FeatureTensor, drop_features
 from ._core.stored import check_format
-from ._core.structure import Structure
-from ._core.torch_compat import eager_only
-from ._core.weight_checks import checked
+from ._core.torch_compat import eager_only, is_plain, transforming
 
 FORMAT_VERSION = 1  # of pickled SparseFeatures
+_UNPICKLING = object()
 
 
-class SparseFeatures:
-    """An immutable matrix [N, D] for `sparse_linear`, from a SciPy or torch sparse matrix."""
+class SparseFeatures(FeatureTensor):
+    """A read-only matrix [N, D] that acts as the dense tensor, and is fast where that is mostly 0.
 
+    Dropout, linear layers, matrix products and row selection never form the dense matrix. Every
+    other operation forms it and gives its result. Writing in place is refused.
+
+    Args:
+        matrix: A dense or sparse tensor, a NumPy array or a SciPy sparse matrix, with finite
+            values. It is copied, and keeps its type and device.
+
+    >>> x = fastppr.SparseFeatures(torch.eye(4, 100))
+    >>> layer = torch.nn.Linear(100, 16)
+    >>> layer(torch.nn.functional.dropout(x, 0.5)).shape
+    torch.Size([4, 16])
+    >>> x[:2].sum()
+    tensor(2.)
+    """
+
+    @staticmethod
     @eager_only
+    def __new__(cls: Any, matrix: Any = _UNPICKLING) -> "SparseFeatures":
+        if matrix is _UNPICKLING:  # __setstate__ follows.
+            return cls._shell((0, 0), torch.float32, "cpu")
+        if isinstance(matrix, SparseFeatures) and not (matrix._transposed or matrix.requires_grad):
+            return cls._of(matrix._matrix)
+        return cls._of(feature_matrix.read(matrix))
+
     def __init__(self, matrix: Any) -> None:
-        if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:
-            given = graph_formats.read(matrix)
-        elif graph_formats.is_scipy(matrix):
-            given = graph_formats.read(matrix)
-            given.target_first = True  # a row of features is an output
-        else:
-            raise TypeError(
-                f"expected a SciPy or torch sparse matrix, got {checks.describe(matrix)}"
-            )
-        if isinstance(matrix, Tensor) and matrix.requires_grad:
-            raise ValueError("sparse features are fixed, but these require grad")
-        given = given.canonical()
-        assert given.weight is not None
-        self._prepare(given.edges(), given.weight, (matrix.shape[0], matrix.shape[1]))
-
-    @eager_only
-    def _prepare(self, edges: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        values = checked(values.to(checks.working_dtype(values.dtype), copy=True))
-        self._operator = Operator(Structure(edges, shape, "none"), values)
-        self._operator.prepare()
-        graph_cache.remember(self._operator)
+        """A tensor's shape is set in `__new__`, so nothing is left to do."""
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self._operator.topology.rows, self._operator.topology.columns
+    def nnz(self) -> int:
+        """How many elements are stored: all N · D if the features are too dense to gain."""
+        return self._entry_values.numel()
 
-    @property
-    def device(self) -> torch.device:
-        return self._operator.topology.edges.device
-
-    def to(self, device: torch.device | str | int) -> "SparseFeatures":
-        edges = self._operator.topology.edges.to(torch.device(device))
-        if edges.device == self.device:
-            return self
-        assert self._operator.values is not None
-        moved = SparseFeatures.__new__(SparseFeatures)
-        moved._prepare(edges, self._operator.values.to(edges.device), self.shape)
-        return moved
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._transposed or self.requires_grad:
+            return super().__reduce_ex__(protocol)
+        if isinstance(self._matrix, Dense):
+            return type(self), (self._matrix.values,)
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
-        assert self._operator.values is not None
-        edges, values = self._operator.topology.edges.clone(), self._operator.values.clone()
-        return {"format": FORMAT_VERSION, "edges": edges, "values": values, "shape": self.shape}
+        edges, values = self._entry_places.clone(), self._matrix.values.clone()
+        shape = tuple(self.shape)
+        return {"format": FORMAT_VERSION, "edges": edges, "values": values, "shape": shape}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, FORMAT_VERSION)
-        self._prepare(state["edges"], state["values"], state["shape"])
+        matrix = feature_matrix.from_entries(state["edges"], state["values"], state["shape"])
+        torch.utils.swap_tensors(self, self._of(matrix))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "SparseFeatures":
-        return self
-
-    def __repr__(self) -> str:
-        return f"SparseFeatures(shape={self.shape}, device='{self.device}')"
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        shape = tuple(self.shape)
+        return f"SparseFeatures(shape={shape}, dtype={self.dtype}, device='{self.device}')"
 
 
 torch.serialization.add_safe_globals([SparseFeatures])
@@ -84,9 +80,18 @@ torch.serialization.add_safe_globals([SparseFeatures])
 def sparse_linear(
     features: SparseFeatures, weight: Tensor, dropout: float = 0.0, *, seed: int | None = None
 ) -> Tensor:
-    """dropout(features) @ weight, for weight [D, F]. The mask is drawn inside the kernel."""
+    """dropout(features) @ weight, from [N, D] and [D, F] to [N, F] in the type of `weight`.
+
+    The mask is drawn inside the kernel, from `seed` or else from torch's generator.
+
+    >>> fastppr.sparse_linear(fastppr.SparseFeatures(torch.eye(2, 9)), torch.ones(9, 1))
+    tensor([[1.],
+            [1.]])
+    """
     if not isinstance(features, SparseFeatures):
         raise TypeError(f"features must be SparseFeatures, got {checks.describe(features)}")
+    if features.requires_grad:
+        raise ValueError("sparse_linear gives no gradient to the features; use features @ weight")
     checks.dense_floats("weight", weight)
     if weight.dim() != 2 or weight.shape[0] != features.shape[1]:
         raise ValueError(
@@ -95,17 +100,43 @@ def sparse_linear(
     checks.same_device("weight", weight, "the feature matrix", features.device)
     dropout = checks.fraction("dropout", dropout)
     key = draw_seed(dropout, seed, weight.device)
-    return recurrence.by_columns(
-        chain, weight, None, key, features._operator, Plan(dropout=dropout)
-    )
+    if (is_plain(weight) or transforming()) and isinstance(features._matrix, Entries):
+        return features._matrix.times(weight, features._transposed, dropout, key)
+    # A tracer must see the features as a tensor, or it would take them for constants.
+    dtype = checks.working_dtype(weight.dtype)
+    x = features.to(dtype)
+    x = x if key is None else drop_features(x, dropout, key)
+    with torch.autocast(weight.device.type, enabled=False):
+        return (x @ weight.to(dtype)).to(weight.dtype)
 
 
 def dropout(x: Tensor, p: float, *, relu: bool = False) -> Tensor:
-    """Dropout of `x`, or of relu(x), in one pass that stores no mask. Pass p=0 to evaluate."""
+    """Dropout of `x`, or of relu(x), in one pass that stores no mask. Pass p=0 to evaluate.
+
+    >>> fastppr.dropout(torch.ones(1000), 0.5).unique()
+    tensor([0., 2.])
+    """
     checks.dense_floats("x", x)
     p = checks.fraction("p", p)
     if p == 0:
         return x.relu() if relu else x
-    if x.dtype not in checks.KERNEL_FLOATS or not device.has_kernels(x.device):
+    has_kernel = x.dtype in checks.KERNEL_FLOATS and device.has_kernels(x.device)
+    if not has_kernel or (isinstance(x, SparseFeatures) and not relu):
         return torch.nn.functional.dropout(x.relu() if relu else x, p)
     return drop(x, x if relu else None, draw_seed(p, None, x.device), p)
+
+
+class Dropout(torch.nn.Dropout):
+    """`torch.nn.Dropout` on the kernel of `fastppr.dropout`, for tensors of any shape.
+
+    With `inplace=True`, and in TorchScript, it is torch's own.
+
+    >>> fastppr.nn.Dropout(0.5)(torch.ones(1000)).unique()
+    tensor([0., 2.])
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a lone test)
+            if self.training and not self.inplace and input.layout is torch.strided:
+                return dropout(input, self.p)
+        return torch.nn.functional.dropout(input, self.p, self.training, self.inplace)

@@ -1,4 +1,7 @@
-"""`APPNP`, a layer with the signature of PyG's. It does not need PyG."""
+"""`APPNP`, with the signature of PyG's layer, and what speeds up the model around it.
+
+None of it needs PyG.
+"""
 
 from typing import Any
 
@@ -8,6 +11,9 @@ from torch import Tensor
 from ._any_graph import LayerOptions, run_on_any_graph
 from ._core import checks
 from ._core.plan import appnp_plan
+from .features import Dropout, SparseFeatures
+
+__all__ = ["APPNP", "Dropout", "SparseFeatures"]
 
 FLOWS = ("source_to_target", "target_to_source")
 

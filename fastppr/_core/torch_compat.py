@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._C import _functorch
 from torch._functorch import pyfunctorch
 from torch.autograd import forward_ad
-from torch.utils import _python_dispatch
+from torch.utils import _python_dispatch, _pytree
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -230,11 +230,34 @@ def compressed_values(matrix: Tensor) -> Tensor:
     return matrix.values()
 
 
-def wrapper_subclass(cls: Any, shape: Any, dtype: torch.dtype, device: torch.device) -> Any:
+def wrapper_subclass(
+    cls: Any, shape: Any, dtype: torch.dtype, device: Any, strides: Any = None, offset: Any = None
+) -> Any:
     """An instance of the tensor subclass `cls` that has no memory of its own."""
-    return Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
+    return Tensor._make_wrapper_subclass(cls, shape, strides, offset, dtype=dtype, device=device)
 
 
 def without_subclass_overrides() -> Any:
     """A context in which torch ignores the `__torch_function__` of tensor subclasses."""
     return torch._C.DisableTorchFunctionSubclass()
+
+
+def map_instances(kind: type, function: Callable[[Any], Any], nested: Any) -> Any:
+    """`nested` with `function` applied to each instance of `kind` in its lists and dicts."""
+    return _pytree.tree_map_only(kind, function, nested)
+
+
+def written_tensors(operation: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that a dispatched operation writes to, with their lists flattened."""
+    schema = operation._schema
+    given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
+    written = [given.get(argument.name) for argument in schema.arguments if argument.is_write]
+    if schema.name.endswith("_") and not schema.name.endswith("__"):
+        written += args[:1]  # The schemas of torch.distributed declare no writes.
+    return _pytree.tree_leaves(written)
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether a hook on `module` would miss it if its result were computed without calling it."""
+    forward = module._forward_hooks or module._forward_pre_hooks
+    return bool(forward or module._backward_hooks or module._backward_pre_hooks)

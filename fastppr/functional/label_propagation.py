@@ -47,20 +47,19 @@ def label_propagation(
     >>> fastppr.label_propagation(y, path, mask=y >= 0).argmax(1)
     tensor([0, 0, 1, 1])
     """
-    operator = operator_of(graph)
+    operator = _operator(graph)
+    nodes = operator.topology.rows
     K, beta = checks.step_count(K), checks.fraction("beta", beta)
     if not _is_class_ids(y):
         checks.dense_floats("y", y)
-    if y.shape[:1] != (graph.num_nodes,) or (y.dim() != 2 and not _is_class_ids(y)):
-        raise ValueError(
-            f"y must be {graph.num_nodes} class ids or rows of scores, got {checks.describe(y)}"
-        )
-    checks.same_device("y", y, "the graph", graph.device)
+    if y.shape[:1] != (nodes,) or (y.dim() != 2 and not _is_class_ids(y)):
+        raise ValueError(f"y must be {nodes} class ids or rows of scores, got {checks.describe(y)}")
+    checks.same_device("y", y, "the graph", operator.device)
     known = slice(None) if mask is None else checks.node_selection("mask", mask, len(y), y.device)
     rows = y[known]
     if _is_class_ids(y):
         rows = _one_hot(rows, int(y.max()) + 1 if y.numel() else 0)
-    start = rows.new_zeros(graph.num_nodes, rows.shape[1])
+    start = rows.new_zeros(nodes, rows.shape[1])
     start[known] = rows
     if post_step is None:
         return _spread(start, operator, K, beta, (0.0, 1.0) if clamp else None)
@@ -104,8 +103,10 @@ def correct_and_smooth(
     checks.fraction("smooth_beta", smooth_beta)
     checks.node_features("y_soft", y_soft)
     soft = y_soft.to(checks.working_dtype(y_soft.dtype))
-    soft = correct(soft, y_true, mask, graph, correct_steps, correct_beta, scale, clamp=clamp)
-    soft = smooth_labels(soft, y_true, mask, graph, smooth_steps, smooth_beta, clamp=clamp)
+    corrected = correct(soft, y_true, mask, graph, correct_steps, correct_beta, scale, clamp=clamp)
+    if not float((soft.sum(1) - 1).abs().max()) <= 0.05:
+        raise ValueError("each row of y_soft must sum to 1; apply softmax to the model's output")
+    soft = smooth_labels(corrected, y_true, mask, graph, smooth_steps, smooth_beta, clamp=clamp)
     return soft.to(y_soft.dtype)
 
 
@@ -126,8 +127,6 @@ def correct(
     steps, beta = checks.step_count(steps, "correct_steps"), checks.fraction("correct_beta", beta)
     if scale is not None and not math.isfinite(scale):
         raise ValueError(f"scale must be finite, got {scale}")
-    if not float((y_soft.sum(1) - 1).abs().max()) <= 0.05:
-        raise ValueError("each row of y_soft must sum to 1; apply softmax to the model's output")
     error = torch.zeros_like(y_soft)
     error[known] = known_error = y_true - y_soft[known]
     if scale is None:
@@ -158,6 +157,11 @@ def smooth_labels(
     return _spread(start, operator, steps, beta, (0.0, 1.0) if clamp else None)
 
 
+def _operator(graph: Graph | Operator) -> Operator:
+    """The classes of `fastppr.pyg` pass the operator that the layers' cache holds."""
+    return graph if isinstance(graph, Operator) else operator_of(graph)
+
+
 def _spread(
     y: Tensor, operator: Operator, K: int, beta: float, clamp: tuple[float, float] | None
 ) -> Tensor:
@@ -170,9 +174,9 @@ def _known_rows(
     y_soft: Tensor, y_true: Tensor, mask: Any, graph: Graph
 ) -> tuple[Operator, Tensor, Tensor]:
     """The operator, the ids of the labelled nodes, and their true scores."""
-    operator = operator_of(graph)
+    operator = _operator(graph)
     recurrence.check_features("y_soft", y_soft, operator)
-    known = checks.node_selection("mask", mask, graph.num_nodes, graph.device)
+    known = checks.node_selection("mask", mask, operator.topology.rows, operator.device)
     if _is_class_ids(y_true):
         y_true = _one_hot(y_true, y_soft.shape[-1])
     checks.dense_floats("y_true", y_true)

@@ -9,6 +9,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.typing import OptTensor  # noqa: F401 (PyG reads the hint below)
 
 from .. import nn
+from .messages import needs_messages
 
 
 class APPNP(torch_geometric.nn.APPNP):
@@ -17,6 +18,10 @@ class APPNP(torch_geometric.nn.APPNP):
     It runs the fused kernels unless something needs the messages themselves: an explainer, a
     hook on them, another aggregation or a subclass's own `message`, `aggregate` or the like.
     Then it passes messages as PyG does, on an `edge_index`.
+
+    >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 2], [1, 2, 0]])
+    >>> fastppr.pyg.APPNP(K=10, alpha=0.1)(x, edge_index).shape
+    torch.Size([3, 8])
     """
 
     _fused = nn.APPNP._fused
@@ -30,14 +35,7 @@ class APPNP(torch_geometric.nn.APPNP):
         return self._fused(x, edge_index, edge_weight)  # type: ignore[misc]
 
     def _needs_messages(self) -> bool:
-        kind = type(self)
-        return bool(
-            self.explain
-            or self.aggr not in ("add", "sum")
-            or any(getattr(kind, name) is not getattr(APPNP, name) for name in _METHODS)
-            or any(getattr(self, name) for name in _HOOKS)
-            or any(_defines_propagate(base) for base in kind.__mro__[: kind.__mro__.index(APPNP)])
-        )
+        return needs_messages(self, APPNP)
 
     def __prepare_scriptable__(self) -> "APPNP":
         if self._needs_messages():
@@ -70,16 +68,3 @@ class APPNP(torch_geometric.nn.APPNP):
 
 
 APPNP.__module__ = "fastppr.pyg"  # Pickles name the public path, wherever the class lives.
-
-
-def _defines_propagate(kind: type) -> bool:
-    """Not counting the one that PyG generates for each class, in a module of its own."""
-    return "propagate" in vars(kind) and vars(kind)["propagate"].__module__ == kind.__module__
-
-
-_METHODS = ("message", "aggregate", "message_and_aggregate", "update")
-_HOOKS = tuple(
-    f"_{stage}_forward{when}_hooks"
-    for stage in ("propagate", "message", "aggregate", "message_and_aggregate")
-    for when in ("", "_pre")
-)

@@ -1,6 +1,5 @@
 """Bad input raises an error that names the cause."""
 
-import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
@@ -82,7 +81,7 @@ CASES = [
     ("must sum to 1", lambda: fastppr.correct_and_smooth(H, torch.tensor([0]), [0], GRAPH)),
     ("seeds has node id 5", lambda: fastppr.personalized_pagerank(GRAPH, [5])),
     ("k must be between 0 and 3", lambda: fastppr.top_pagerank(GRAPH, [0], 4)),
-    ("sparse matrix, got a ndarray", lambda: fastppr.SparseFeatures(np.eye(2))),
+    ("SciPy matrix, got a list", lambda: fastppr.SparseFeatures([[1.0]])),
     ("finite", lambda: fastppr.SparseFeatures(sp.eye(2) * INF)),
     (r"weight must have shape \[2, F\]", lambda: fastppr.sparse_linear(FEATURES, H)),
     ("K must be between", lambda: APPNP(-1, 0.1)),

@@ -1,0 +1,247 @@
+"""How `SparseFeatures` hold their numbers: as entries, as entries under a mask, or densely.
+
+All three are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import checks, device, graph_cache, graph_formats
+from .graph_formats import GraphInput
+from .operator import Operator
+from .plan import Plan
+from .primitives import chain, edge_dots
+from .recurrence import by_columns
+from .structure import Structure
+from .topology import Topology
+from .torch_compat import is_plain, making_constants
+
+# Above this share of nonzero elements, a dense product is about as fast and takes less memory.
+MOST_DENSITY = 0.25
+# Picks along a tensor's first axis, so that torch itself reads and checks the user's index.
+Selection = Callable[[Tensor], Tensor]
+
+
+class Pattern:
+    """Where a matrix has entries. `edges` [2, E] lists their columns, then their rows.
+
+    Entries are distinct and sorted by row, then by column.
+    """
+
+    def __init__(self, edges: Tensor, shape: tuple[int, int]) -> None:
+        self.edges, self.shape = edges, shape
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.edges, self.shape, "none", copy=False)
+
+    @cached_property
+    def row_starts(self) -> Tensor:
+        rows = torch.arange(self.shape[0] + 1, dtype=torch.int32, device=self.edges.device)
+        return torch.searchsorted(self.edges[1], rows)
+
+
+class Entries:
+    """A sparse matrix: `values` [E] at the places of `pattern`."""
+
+    def __init__(self, pattern: Pattern, values: Tensor) -> None:
+        self.pattern, self.values = pattern, values
+        self.shape, self.dtype, self.device = pattern.shape, values.dtype, values.device
+        self._start_caches()
+
+    def _start_caches(self) -> None:
+        self._dense: Tensor | None = None
+        self._was_dense = False
+        self._casts: dict[torch.dtype, Entries] = {}
+
+    @property
+    def is_traced(self) -> bool:
+        return not is_plain(self.pattern.edges)
+
+    @cached_property
+    def _prepared(self) -> Operator:
+        with making_constants():
+            return Operator(self.pattern.structure, self._working_values())
+
+    def _working_values(self) -> Tensor:
+        return self.values.to(checks.working_dtype(self.dtype))
+
+    def _operator(self) -> Operator:
+        if not self.is_traced:
+            return self._prepared
+        topology = Topology(self.pattern.edges, *self.shape, False, "none")
+        return Operator(topology, self._working_values())
+
+    def prepare(self) -> None:
+        """Checks the pattern, and does now what a GPU's first products would synchronise for."""
+        self._prepared.prepare()
+        graph_cache.remember(self._prepared)
+
+    def times(
+        self, other: Tensor, transposed: bool = False, p: float = 0.0, seed: Tensor | None = None
+    ) -> Tensor:
+        """dropout(self) @ other, or its transpose @ other. The kernel draws the mask."""
+        plan = Plan(transposed=transposed, dropout=p)
+        return by_columns(chain, other, None, seed, self._operator(), plan)
+
+    def mask(self, p: float, seed: Tensor) -> Tensor:
+        """[E]: what `times` multiplies each entry by, which is 0 or 1 / (1 - p)."""
+        dtype = checks.working_dtype(self.dtype)
+        left, right = (self.values.new_ones(size, 1, dtype=dtype) for size in self.shape)
+        return edge_dots(left, right, seed, self._operator(), Plan(dropout=p))
+
+    def plain(self) -> "Entries":
+        """The same matrix with its values written out."""
+        return self
+
+    def cast(self, dtype: torch.dtype) -> "Entries":
+        """Autocast asks for the same type in every call, so the result is kept."""
+        if dtype is self.dtype:
+            return self
+        if self.is_traced:
+            return Entries(self.pattern, self.values.to(dtype))
+        if dtype not in self._casts:
+            self._casts[dtype] = Entries(self.pattern, self.values.to(dtype))
+        return self._casts[dtype]
+
+    def moved(self, to: torch.device) -> "Entries":
+        moved = Entries(Pattern(self.pattern.edges.to(to), self.shape), self.values.to(to))
+        if device.has_kernels(moved.device) and not moved.is_traced:
+            moved.prepare()
+        return moved
+
+    def rows(self, select: Selection) -> "Entries":
+        """The cost follows the entries that are taken, not the size of the matrix."""
+        starts = self.pattern.row_starts
+        first = select(starts[:-1])
+        counts = select(starts[1:]) - first
+        rows = torch.repeat_interleave(counts)
+        shifts = first - (counts.cumsum(0) - counts)
+        taken = shifts.index_select(0, rows).add_(torch.arange(len(rows), device=rows.device))
+        edges = torch.stack([self.pattern.edges[0].index_select(0, taken), rows.int()])
+        pattern = Pattern(edges, (len(first), self.shape[1]))
+        return Entries(pattern, self.values.index_select(0, taken))
+
+    def dense(self) -> Tensor:
+        """[N, D]. It is kept from the second request on, since a loop is then asking."""
+        if self._dense is not None and not self.is_traced:
+            return self._dense
+        columns, rows = self.pattern.edges
+        values = self.values
+        dense = values.new_zeros(self.shape).index_put_((rows, columns), values)
+        if not self.is_traced:
+            self._dense, self._was_dense = dense if self._was_dense else None, True
+        return dense
+
+
+class Dropped(Entries):
+    """`whole` after dropout. Products draw the mask from `seed`, so no values are stored."""
+
+    def __init__(self, whole: Entries, p: float, seed: Tensor) -> None:
+        self.whole, self.p, self.seed, self.pattern = whole, p, seed, whole.pattern
+        self.shape, self.dtype, self.device = whole.shape, whole.dtype, whole.device
+        self._start_caches()
+
+    @property
+    def values(self) -> Tensor:  # type: ignore[override]
+        return (self.whole.values * self.whole.mask(self.p, self.seed)).to(self.dtype)
+
+    @property
+    def is_traced(self) -> bool:
+        return self.whole.is_traced or not is_plain(self.seed)
+
+    def plain(self) -> Entries:
+        return Entries(self.pattern, self.values)
+
+    def times(
+        self, other: Tensor, transposed: bool = False, p: float = 0.0, seed: Tensor | None = None
+    ) -> Tensor:
+        if p:  # The kernel applies only one mask.
+            return self.plain().times(other, transposed, p, seed)
+        return self.whole.times(other, transposed, self.p, self.seed)
+
+    def cast(self, dtype: torch.dtype) -> Entries:
+        if dtype is self.dtype or dtype not in checks.FLOATS or self.dtype.itemsize < 4:
+            return super().cast(dtype)  # The rounding of half types must show in the result.
+        return Dropped(self.whole.cast(dtype), self.p, self.seed)
+
+
+class Dense:
+    """A matrix with too many entries to gain from being sparse."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.values = values
+        self.shape, self.dtype, self.device = values.shape, values.dtype, values.device
+
+    def cast(self, dtype: torch.dtype) -> "Dense":
+        return Dense(self.values.to(dtype))
+
+    def moved(self, to: torch.device) -> "Dense":
+        return Dense(self.values.to(to))
+
+    def rows(self, select: Selection) -> "Dense":
+        return Dense(select(self.values))
+
+    def dense(self) -> Tensor:
+        return self.values
+
+
+def read(matrix: Any) -> Entries | Dense:
+    """A copy of a tensor, an array or a SciPy matrix [N, D]."""
+    if isinstance(matrix, np.ndarray):
+        matrix = graph_formats.from_numpy(matrix)
+    if isinstance(matrix, Tensor):
+        if matrix.requires_grad:
+            raise ValueError("sparse features are fixed, but these require grad")
+        if matrix.layout is torch.strided:
+            return _from_dense(matrix)
+    elif not graph_formats.is_scipy(matrix):
+        raise TypeError(
+            f"features must be a tensor, an array or a SciPy matrix, got {checks.describe(matrix)}"
+        )
+    given = graph_formats.read(matrix)
+    if not given.from_torch:
+        given.target_first = True  # A row of features is an output.
+    return _entries(given, (matrix.shape[0], matrix.shape[1]))
+
+
+def from_entries(edges: Tensor, values: Tensor, shape: tuple[int, int]) -> Entries:
+    """A copy of entries in any order. `edges` [2, E] lists their columns, then their rows."""
+    return _entries(GraphInput((edges.flip(0),), True, values, shape), shape)
+
+
+def _entries(given: GraphInput, shape: tuple[int, int]) -> Entries:
+    with making_constants():
+        given = given.canonical()
+        assert given.weight is not None
+        edges = Structure(given.edges(), shape, "none").topology.edges
+        entries = Entries(Pattern(edges, shape), given.weight.clone())
+        _check_finite(entries)
+        entries.prepare()
+    return entries
+
+
+def _from_dense(x: Tensor) -> Entries | Dense:
+    if x.dim() != 2 or x.is_complex():
+        raise ValueError(f"features must be real with shape [N, D], got {checks.describe(x)}")
+    if x.count_nonzero() > MOST_DENSITY * x.numel():
+        dense = Dense(x.clone(memory_format=torch.contiguous_format))
+        _check_finite(dense)
+        return dense
+    rows, columns = x.nonzero().unbind(1)
+    return from_entries(torch.stack([columns, rows]), x[rows, columns], (x.shape[0], x.shape[1]))
+
+
+def _check_finite(matrix: Entries | Dense) -> None:
+    faults = matrix.values.isfinite().logical_not_().nonzero()
+    if len(faults):
+        place = faults[0]
+        if isinstance(matrix, Entries):
+            place = matrix.pattern.edges[:, place[0]].flip(0)
+        value = matrix.values[tuple(faults[0])]
+        raise ValueError(f"features must be finite, but element {place.tolist()} is {float(value)}")

@@ -1,0 +1,105 @@
+"""`SGConv` and `SSGConv`: a linear layer on a polynomial in Â."""
+
+import weakref
+from typing import Any, NamedTuple
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor
+
+from .._any_graph import LayerOptions, prepare, run_on_any_graph
+from .._core import checks, recurrence
+from .._core.operator import Operator
+from .._core.plan import Plan, appnp_plan, polynomial_plan
+from .._core.torch_compat import has_hooks, is_plain, making_constants, version_of
+from .messages import for_torchscript, needs_messages
+
+
+class SGConv(pyg.SGConv):
+    """PyG's `SGConv`, lin(Âᴷ x), from x [..., N, in_channels] to [..., N, out_channels].
+
+    With `cached=True`, Âᴷ x is kept for as long as x and the graph stay the same.
+
+    >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 2], [1, 2, 0]])
+    >>> fastppr.pyg.SGConv(8, 2, K=2)(x, edge_index).shape
+    torch.Size([3, 2])
+    """
+
+    # Not the parent's generated `propagate`, which would ignore an explainer's masks.
+    propagate = pyg.MessagePassing.propagate
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        if needs_messages(self, SGConv) or _has_other_node_axis(self, x):
+            # propagate_type: (x: Tensor, edge_weight: OptTensor)
+            return super().forward(x, edge_index, edge_weight)
+        return _convolve(self, x, edge_index, edge_weight, appnp_plan(self.K, 0.0, 0.0))
+
+    def __prepare_scriptable__(self) -> pyg.SGConv:
+        return for_torchscript(self, SGConv)
+
+
+class SSGConv(pyg.SSGConv):
+    """PyG's `SSGConv`, lin(α x + (1-α)/K · Σ Âᵏ x) for k = 1 ... K. Shapes are those of `SGConv`.
+
+    >>> x, edge_index = torch.randn(3, 8), torch.tensor([[0, 1, 2], [1, 2, 0]])
+    >>> fastppr.pyg.SSGConv(8, 2, alpha=0.05, K=16)(x, edge_index).shape
+    torch.Size([3, 2])
+    """
+
+    propagate = pyg.MessagePassing.propagate
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        alpha, K = self.alpha, checks.step_count(self.K)
+        per_element = isinstance(alpha, Tensor) and alpha.numel() > 1
+        if needs_messages(self, SSGConv) or _has_other_node_axis(self, x) or per_element:
+            # propagate_type: (x: Tensor, edge_weight: OptTensor)
+            return super().forward(x, edge_index, edge_weight)
+        terms: Any = [alpha, *((1 - alpha) / K for _ in range(K))]
+        if isinstance(alpha, Tensor):
+            terms = torch.stack(terms).flatten().to(x.device)
+        return _convolve(self, x, edge_index, edge_weight, polynomial_plan(terms))
+
+    def __prepare_scriptable__(self) -> pyg.SSGConv:
+        return for_torchscript(self, SSGConv)
+
+
+class _Kept(NamedTuple):
+    x: Tensor
+    operator: Operator
+    state: object  # The version of x, and the steps.
+    propagated: Tensor
+
+
+# Kept beside the layers, so that their pickles and copies hold no features.
+_kept: "weakref.WeakKeyDictionary[pyg.MessagePassing, _Kept]" = weakref.WeakKeyDictionary()
+
+
+def _has_other_node_axis(layer: pyg.MessagePassing, x: Tensor) -> bool:
+    return layer.node_dim not in (-2, x.dim() - 2)
+
+
+def _convolve(layer: Any, x: Tensor, graph: Any, weight: Tensor | None, plan: Plan) -> Tensor:
+    reverse = layer.flow == "target_to_source"
+    options = LayerOptions(layer.add_self_loops, "symmetric", reverse, layer.cached)
+    if layer.cached and is_plain(x) and not x.requires_grad and plan.coefficients is None:
+        promoted, operator, learned = prepare(x, graph, weight, options)
+        if learned is None:
+            kept, state = _kept.get(layer), (version_of(x), plan.steps)
+            if (
+                kept is None
+                or kept.x is not x
+                or kept.operator is not operator
+                or kept.state != state
+            ):
+                with making_constants():
+                    kept = _Kept(x, operator, state, recurrence.run(promoted, operator, plan))
+                _kept[layer] = kept
+            return layer.lin(kept.propagated)
+
+    lin = layer.lin
+    is_stock = type(lin) is pyg.Linear and not has_hooks(lin)  # A lazy one has a hook.
+    if not is_stock or lin.weight.shape[0] >= lin.weight.shape[1]:
+        return lin(run_on_any_graph(x, graph, weight, plan, options))
+    # (Âᴷ x) W equals Âᴷ (x W), which propagates fewer columns and keeps SparseFeatures sparse.
+    z = run_on_any_graph(torch.nn.functional.linear(x, lin.weight), graph, weight, plan, options)
+    return z if lin.bias is None else z + lin.bias.to(z.dtype)

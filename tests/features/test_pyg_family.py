@@ -1,0 +1,227 @@
+"""fastppr.pyg's relatives of APPNP, against the installed PyG."""
+
+import functools
+import inspect
+import pickle
+
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from torch.testing import assert_close
+from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.utils import to_torch_csr_tensor
+
+import fastppr.pyg
+from fastppr import Graph, SparseFeatures
+
+N = 30
+NAMES = ["SGConv", "SSGConv", "LightGCN", "LabelPropagation", "CorrectAndSmooth"]
+CONVS = [("SGConv", {"K": 3}), ("SSGConv", {"K": 3, "alpha": 0.2})]
+
+
+@pytest.fixture
+def edges():
+    """Directed, with repeated edges and an isolated node."""
+    edges = torch.randint(N - 1, (2, 150))
+    return edges[:, edges[0] != edges[1]]
+
+
+@pytest.fixture(params=["edge_index", "weighted", "csr"])
+def graph(request, edges):
+    weight = torch.rand(edges.shape[1]) * 0.3
+    if request.param == "csr":
+        return to_torch_csr_tensor(edges, weight, N), None
+    return edges, weight if request.param == "weighted" else None
+
+
+def twins(name, *args, **kwargs):
+    ours, theirs = (getattr(module, name)(*args, **kwargs) for module in (fastppr.pyg, pyg))
+    ours.load_state_dict(theirs.state_dict())
+    theirs.load_state_dict(ours.state_dict())
+    assert repr(ours) == repr(theirs)
+    return ours, theirs
+
+
+def assert_alike(pair, call, *inputs):
+    """Compares results, and their gradients to the parameters and `inputs`."""
+    found = []
+    for module in pair:
+        z = call(module)
+        found.append((z, *torch.autograd.grad(z.sin().sum(), [*module.parameters(), *inputs])))
+    assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+@pytest.fixture
+def no_messages(monkeypatch):
+    """Fails a test in which one of our layers passes messages."""
+    for name in ("SGConv", "SSGConv", "LabelPropagation"):
+        kind = getattr(fastppr.pyg, name)
+        for method in ("message", "message_and_aggregate"):
+
+            @functools.wraps(getattr(kind, method))
+            def refuse(*args, **kwargs):
+                pytest.fail("messages were passed")
+
+            monkeypatch.setattr(kind, method, refuse, raising=False)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_signatures_are_pygs(name):
+    def parameters(function):
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()
+        ]
+
+    ours, theirs = getattr(fastppr.pyg, name), getattr(pyg, name)
+    for method in ("__init__", "forward", "get_embedding", "correct", "smooth"):
+        if hasattr(theirs, method):
+            assert parameters(getattr(ours, method)) == parameters(getattr(theirs, method))
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+@pytest.mark.parametrize("outputs", [3, 12])
+@pytest.mark.parametrize("more", [{}, {"add_self_loops": False, "bias": False}, {"K": 0}])
+def test_convolutions(name, options, outputs, more, graph, no_messages):
+    x = torch.randn(N, 8, requires_grad=True)
+    assert_alike(twins(name, 8, outputs, **options | more), lambda conv: conv(x, *graph), x)
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+@pytest.mark.parametrize("more", [{"flow": "target_to_source"}, {"aggr": "max"}, {"cached": True}])
+def test_convolutions_on_batches_with_learned_weights(name, options, more, edges):
+    x, weight = torch.randn(2, N, 8), torch.rand(edges.shape[1], requires_grad=True)
+    assert_alike(twins(name, 8, 3, **options | more), lambda conv: conv(x, edges, weight), weight)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (8,)])
+def test_ssgconv_with_a_learned_alpha(shape, edges):
+    x, alpha = torch.randn(N, 8), torch.rand(shape, requires_grad=True)
+    assert_alike(twins("SSGConv", 8, 3, alpha, K=3), lambda conv: conv(x, edges), alpha)
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+@pytest.mark.parametrize("cached", [False, True])
+def test_lazy_convolutions_on_sparse_features(name, options, cached, edges, no_messages):
+    x = torch.eye(N)
+    ours = getattr(fastppr.pyg, name)(-1, 3, cached=cached, **options)
+    first = ours(SparseFeatures(x), edges)
+    theirs = getattr(pyg, name)(N, 3, **options)
+    theirs.load_state_dict(ours.state_dict())
+    assert_close([first, ours(SparseFeatures(x), Graph(edges, N))], [theirs(x, edges)] * 2)
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+def test_cached_features_are_reused_and_never_stale(name, options, edges):
+    ours, theirs = twins(name, 8, 3, **options)
+    ours.cached, x, seen = True, torch.randn(N, 8), []
+    ours.lin.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    with torch.inference_mode():
+        ours(x, edges)
+    assert_alike((ours, theirs), lambda conv: conv(x, edges))
+    assert seen[0] is seen[1]
+    for change in (lambda: x.add_(1), lambda: edges[0].fill_(2)):
+        change()
+        assert_close(ours(x, edges), theirs(x, edges))
+    ours.K = theirs.K = 1
+    assert_close(ours(x, edges), theirs(x, edges))
+    assert_close(ours(2 * x, edges), theirs(2 * x, edges))
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+def test_explainers_find_pygs_masks(name, options, edges):
+    x = torch.randn(N, 8)
+
+    def explain(conv):
+        torch.manual_seed(1)
+        task = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
+        explainer = Explainer(conv, GNNExplainer(3), "model", task, edge_mask_type="object")
+        return explainer(x, edges, index=3).edge_mask
+
+    assert_close(*map(explain, twins(name, 8, 3, **options)))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        torch.jit.script,
+        lambda module: torch.compile(module, fullgraph=True, backend="eager"),
+        lambda module: pickle.loads(pickle.dumps(module)),
+    ],
+    ids=["script", "compile", "pickle"],
+)
+def test_convolutions_can_be_converted(convert, edges):
+    x = torch.randn(N, 8)
+    for name, options in CONVS:
+        ours, theirs = twins(name, 8, 3, cached=True, **options)
+        assert_close(convert(ours)(x, edges), theirs(x, edges))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"alpha": 0.3}, {"alpha": torch.tensor([3, 0, 1, 2])}, {"normalize": False}],
+)
+def test_lightgcn(options, graph, edges):
+    pair = twins("LightGCN", N, 8, 3, **options)
+    for conv in pair[0].convs:
+        conv.forward = None  # The fused embedding calls no layer.
+
+    def loss(model):
+        scores = model(graph[0], edges[:, :20], graph[1])
+        return model.recommendation_loss(*scores.chunk(2), node_id=edges[:, :20].unique())
+
+    assert_alike(pair, loss)
+    assert_alike(pair, lambda model: model.get_embedding(*graph))
+    assert_close(*(model.recommend(*graph, src_index=edges[1, :5], k=2) for model in pair))
+
+
+@pytest.mark.parametrize("options", [{"flow": "target_to_source"}, {"aggr": "mean"}])
+@pytest.mark.parametrize("layers", [0, 2])
+def test_lightgcn_with_other_options(options, layers, edges):
+    assert_alike(twins("LightGCN", N, 8, layers, **options), lambda model: model(edges))
+
+
+def test_lightgcn_calls_layers_that_are_watched_or_differ(edges):
+    pair, calls = twins("LightGCN", N, 8, 2), []
+    handle = pair[0].convs[1].register_forward_hook(lambda *_: calls.append(1))
+    pair[0](edges)
+    handle.remove()
+    assert calls == [1]
+    for model in pair:
+        model.convs[1].normalize = False
+    assert_alike(pair, lambda model: model(edges))
+
+
+@pytest.mark.parametrize("mask", [None, torch.arange(N) % 3 == 0, torch.tensor([4, 1, 9])])
+@pytest.mark.parametrize("post_step", [None, lambda y: 3 * y.tanh()])
+def test_label_propagation(mask, post_step, graph, no_messages):
+    pair = twins("LabelPropagation", 7, 0.8)
+    for y in (torch.arange(N) % 4, torch.randint(4, (N, 1)), 3 * torch.randn(N, 4)):
+        assert_close(*(model(y, graph[0], mask, graph[1], post_step) for model in pair))
+
+
+@pytest.mark.parametrize("options", [{}, {"autoscale": False, "scale": 1.5}])
+@pytest.mark.parametrize("mask", [torch.arange(N) % 3 == 0, torch.arange(10) * 2])
+@pytest.mark.parametrize("activation", [lambda y: y.softmax(1), torch.sigmoid])
+def test_correct_and_smooth(options, mask, activation, graph, edges, no_messages):
+    pair = twins("CorrectAndSmooth", 9, 0.9, 6, 0.7, **options)
+    soft, other = activation(torch.randn(N, 4)), (edges.flip(0), torch.rand(edges.shape[1]) * 0.2)
+    for truth in (torch.randint(4, (10,)), torch.rand(10, 4)):
+        assert_close(*(model(soft, truth, mask, *graph) for model in pair))
+        corrected = [model.correct(soft, truth, mask, *graph) for model in pair]
+        assert_close(*corrected)
+        assert_close(*(model.smooth(corrected[1], truth, mask, *other) for model in pair))
+
+
+def test_correcting_keeps_pygs_gradient(edges):
+    soft, mask = torch.rand(N, 4, requires_grad=True), torch.arange(10)
+    pair = twins("CorrectAndSmooth", 9, 0.9, 6, 0.7, autoscale=False)
+    assert_alike(pair, lambda model: model.correct(soft, mask % 4, mask, edges), soft)
+
+
+def test_label_propagation_on_a_prepared_graph(edges):
+    ours, theirs = twins("LabelPropagation", 5, 0.8)
+    y = torch.arange(N) % 4
+    assert_close(ours(y, Graph(edges, N, self_loops="none")), theirs(y, edges))
+    with pytest.raises(ValueError, match="put edge_weight into it"):
+        ours(y, Graph(edges, N, normalize="none"), edge_weight=torch.ones(edges.shape[1]))
