@@ -44,6 +44,8 @@ def appnp(
     """
     if not dist.is_initialized():
         raise RuntimeError("call torch.distributed.init_process_group first, as under torchrun")
+    if isinstance(h_local, Tensor):
+        device.refuse_capture(h_local, "comparing the ranks' arguments")
     try:
         report = _report(h_local, graph, K, alpha, dropout, seed, group)
     except (TypeError, ValueError) as error:
@@ -79,6 +81,8 @@ def _report(
             "the ranks' exchange cannot be traced or transformed, nor run on a subclass"
         )
     checks.same_device("h_local", h, "the graph", graph.device)
+    if h.device.type not in device.exchanged_by(group):
+        raise ValueError(f"the process group has no back end for tensors on {h.device}")
     rows = _shares(graph.num_nodes, dist.get_world_size(group))[dist.get_rank(group)]
     if h.dim() != 2 or len(h) != rows:
         raise ValueError(f"h_local must have shape [{rows}, F], got {list(h.shape)}")
@@ -99,12 +103,12 @@ def _report(
 
 def _agree(report: dict[str, Any], graph: Any, group: Any) -> int | None:
     """Raises on every rank unless all reports match, and returns the first rank's key."""
-    on = device.for_collectives(group, graph.device if isinstance(graph, Graph) else None)
+    on = device.for_messages(group, graph.device if isinstance(graph, Graph) else None)
     text = bytearray(json.dumps(report).encode().ljust(REPORT_BYTES))
     mine = torch.frombuffer(text, dtype=torch.uint8).to(on)
     gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
     dist.all_gather(gathered, mine, group)
-    reports = [json.loads(each.cpu().numpy().tobytes()) for each in gathered]
+    reports = [json.loads(each.tobytes()) for each in torch.stack(gathered).cpu().numpy()]
     for rank, other in enumerate(reports):
         if "error" in other:
             raise ValueError(f"on rank {rank}: {other['error']}")

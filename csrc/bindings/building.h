@@ -8,6 +8,13 @@
 namespace fastppr {
 namespace {
 
+py::tuple to_tuple(Arrangement a) {
+  return py::make_tuple(to_array<int32_t>(std::move(a.order)), to_array<int32_t>(std::move(a.rank)),
+                        to_array<int64_t>(std::move(a.offsets)),
+                        to_array<uint8_t>(std::move(a.tiles)), to_array<uint8_t>(std::move(a.hubs)),
+                        a.part_count);
+}
+
 void bind_building(py::module_& module) {
   module.attr("TILE_BYTES") = sizeof(Tile);
   module.attr("HUB_BYTES") = sizeof(Hub);
@@ -21,11 +28,11 @@ void bind_building(py::module_& module) {
       }));
 
   module.def("arrange", [](const EdgeList& edges, Address sequence) {
-    Arrangement a = without_gil([&] { return arrange(edges, at<int32_t>(sequence)); });
-    return py::make_tuple(
-        to_array<int32_t>(std::move(a.order)), to_array<int32_t>(std::move(a.rank)),
-        to_array<int64_t>(std::move(a.offsets)), to_array<uint8_t>(std::move(a.tiles)),
-        to_array<uint8_t>(std::move(a.hubs)), a.part_count);
+    return to_tuple(without_gil([&] { return arrange(edges, at<int32_t>(sequence)); }));
+  });
+  module.def("arrange_lengths", [](Address lengths, int64_t rows, Address sequence) {
+    return to_tuple(without_gil(
+        [&] { return arrange_lengths(at<uint32_t>(lengths), rows, at<int32_t>(sequence)); }));
   });
 
   const py::call_guard<py::gil_scoped_release> unlocked;

@@ -37,8 +37,7 @@ void for_each_entry(const EdgeList& edges, Visit visit) {
   }
 }
 
-std::vector<int32_t> sort_windows(const std::vector<uint32_t>& lengths, const int32_t* sequence) {
-  const int64_t rows = lengths.size();
+std::vector<int32_t> sort_windows(const uint32_t* lengths, int64_t rows, const int32_t* sequence) {
   std::vector<int32_t> order(rows);
   auto node_at = [&](int64_t i) { return sequence ? sequence[i] : int32_t(i); };
   auto key = [&](int32_t node) { return std::min<uint32_t>(lengths[node], kTileEntries); };
@@ -79,11 +78,15 @@ void cut_tiles(Arrangement& a) {
 Arrangement arrange(const EdgeList& edges, const int32_t* sequence) {
   std::vector<uint32_t> lengths(edges.rows);
   for_each_entry(edges, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; });
+  return arrange_lengths(lengths.data(), edges.rows, sequence);
+}
+
+Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence) {
   Arrangement a;
-  a.order = sort_windows(lengths, sequence);
-  a.rank.resize(edges.rows);
-  a.offsets.resize(edges.rows + 1);
-  for (int64_t row = 0; row < edges.rows; ++row) {
+  a.order = sort_windows(lengths, rows, sequence);
+  a.rank.resize(rows);
+  a.offsets.resize(rows + 1);
+  for (int64_t row = 0; row < rows; ++row) {
     a.rank[a.order[row]] = int32_t(row);
     a.offsets[row + 1] = a.offsets[row] + lengths[a.order[row]];
   }

@@ -34,6 +34,9 @@ struct Arrangement {
 // permutation of the nodes; null stands for the caller's order. Throws on an id out of range.
 Arrangement arrange(const EdgeList& edges, const int32_t* sequence);
 
+// The same from the `lengths` [rows] of the nodes' rows, for edges that lie on a GPU.
+Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence);
+
 // Writes each entry's column, or its id, to `output` [entries + kIndexSlack].
 void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
                   int32_t* output);

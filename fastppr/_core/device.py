@@ -1,6 +1,6 @@
 """All that differs on a GPU: streams, capture, copies and waits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,16 @@ def has_kernels(device: torch.device) -> bool:
     return device.type in ("cpu", "cuda")
 
 
+def is_gpu(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def device_names() -> list[str]:
+    """The devices that this machine has."""
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    return ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+
+
 def on_host(x: Tensor) -> bool:
     """Whether `x` can be read without waiting for a device."""
     return x.is_cpu
@@ -23,6 +33,15 @@ def on_host(x: Tensor) -> bool:
 def capturing(x: Tensor) -> bool:
     """Whether work on `x` goes into a CUDA graph now, so that nothing can be read back."""
     return x.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def refuse_capture(x: Tensor, what: str) -> None:
+    """Raises before a wait for `x` can spoil a capture, with an error that names no cause."""
+    if capturing(x):
+        raise RuntimeError(
+            f"{what} waits for the GPU, which a CUDA graph cannot do. Before capturing, make the "
+            "Graph, or call the layer once with cached=True and the very same tensors"
+        )
 
 
 def launch(kernel: Callable[..., Any], like: Tensor, *arguments: Any) -> None:
@@ -38,14 +57,105 @@ def launch(kernel: Callable[..., Any], like: Tensor, *arguments: Any) -> None:
             kernel((precision, 1, like.device.index, stream), *arguments)
 
 
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device)
+def upload(arrays: Sequence[np.ndarray], device: torch.device) -> Sequence[Tensor]:
+    """Flat arrays on `device`. A GPU gets their bytes end to end in one copy, with no wait."""
+    if not is_gpu(device):
+        return [torch.from_numpy(array) for array in arrays]
+    sizes = [array.nbytes for array in arrays]
+    # Only a copy from pinned memory is sure not to wait. torch keeps that memory until it is done.
+    staged = torch.empty(sum(sizes), dtype=torch.uint8, device="cpu", pin_memory=True)
+    np.concatenate([array.view(np.uint8) for array in arrays], out=staged.numpy())
+    return staged.to(device, non_blocking=True).split(sizes)
 
 
-def publish(x: Tensor) -> None:
-    """Waits for the work queued on `x`, so that any stream may read it."""
-    if x.is_cuda:
-        torch.cuda.current_stream(x.device).synchronize()
+def download(tensors: Sequence[Tensor], what: str) -> Sequence[Tensor]:
+    """Small tensors of one device on the host, for one wait. `what` says who needs them."""
+    if on_host(tensors[0]):
+        return tensors
+    refuse_capture(tensors[0], what)
+    copies = [x.to("cpu", non_blocking=True) for x in tensors]
+    torch.cuda.current_stream(tensors[0].device).synchronize()
+    return copies
+
+
+class Shared:
+    """GPU tensors that outlive the call that made them, so that other streams may come to them.
+
+    torch orders work, and reuses freed memory, as if a tensor were used only on its own stream.
+    """
+
+    def __init__(self, device: torch.device, tensors: Iterable[Tensor | None]) -> None:
+        self._device, self._tensors = device, [x for x in tensors if x is not None]
+        stream = torch.cuda.current_stream(device)
+        self._admitted = {stream.cuda_stream}
+        # What a capture makes is written by each replay, in memory that the CUDA graph owns.
+        self._written = None if torch.cuda.is_current_stream_capturing() else stream.record_event()
+
+    def admit(self, replayed: "set[Shared]") -> None:
+        """Lets the current stream read the tensors, without making the host wait.
+
+        A capture holds only their addresses, so in one they are added to `replayed`.
+        """
+        if self._written is None:
+            return
+        if torch.cuda.is_current_stream_capturing():
+            # It cannot wait for an event from outside, and need not: torch.cuda.graph has waited.
+            replayed.add(self)
+            self._protect(torch.cuda.default_stream(self._device))  # where replays usually run
+            return
+        stream = torch.cuda.current_stream(self._device)
+        if stream.cuda_stream not in self._admitted:
+            stream.wait_event(self._written)
+            self._protect(stream)
+            self._admitted.add(stream.cuda_stream)
+
+    def _protect(self, stream: torch.cuda.Stream) -> None:
+        """Once freed, the memory is not reused until all that `stream` then holds has run."""
+        for x in self._tensors:
+            x.record_stream(stream)
+
+
+def share(device: torch.device, tensors: Iterable[Tensor | None]) -> Shared | None:
+    """For tensors whose last write has just been queued. The host has no streams, and gets None."""
+    return Shared(device, tensors) if is_gpu(device) else None
+
+
+class Replayed:
+    """A function that runs eagerly a few times, and from then on as a CUDA graph.
+
+    Every call does the function's work once. Replays return the same tensor, overwritten.
+    """
+
+    WARM_UPS = 3  # calls before the capture, so that libraries have made their workspaces
+
+    def __init__(self, function: Callable[[], Tensor], device: torch.device) -> None:
+        self._function, self._device = function, device
+        self._stream = torch.cuda.Stream(device)
+        self._graph = torch.cuda.CUDAGraph()
+        self._calls = 0
+
+    def __call__(self) -> Tensor:
+        self._calls += 1
+        with torch.cuda.device(self._device):
+            if self._calls <= self.WARM_UPS:
+                self._stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self._stream):
+                    self._result = self._function()
+                torch.cuda.current_stream().wait_stream(self._stream)
+                return self._result
+            if self._calls == self.WARM_UPS + 1:
+                with torch.cuda.graph(self._graph, stream=self._stream):
+                    self._result = self._function()
+            self._graph.replay()
+            return self._result
+
+
+def watch_peak(gpu: torch.device) -> Callable[[], int]:
+    """A function for the bytes by which torch's peak on `gpu` has since passed its present use."""
+    torch.cuda.init()
+    torch.cuda.reset_peak_memory_stats(gpu)
+    allocated = torch.cuda.memory_allocated(gpu)
+    return lambda: torch.cuda.max_memory_allocated(gpu) - allocated
 
 
 def empty(like: Tensor, size: int) -> Tensor:
@@ -55,7 +165,13 @@ def empty(like: Tensor, size: int) -> Tensor:
     return torch.from_numpy(np.empty(size * like.element_size(), np.uint8)).view(like.dtype)
 
 
-def for_collectives(group: Any, preferred: torch.device | None) -> torch.device:
-    """A device whose tensors `group` can exchange."""
-    device = torch.device("cuda" if dist.get_backend(group) == "nccl" else "cpu")
-    return preferred if preferred is not None and preferred.type == device.type else device
+def exchanged_by(group: Any) -> list[str]:
+    """The types of device whose tensors a process group has a back end for."""
+    return [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
+
+
+def for_messages(group: Any, preferred: torch.device | None) -> torch.device:
+    """Where the ranks of `group` can exchange a few bytes that their hosts will read."""
+    if "cpu" in exchanged_by(group):
+        return torch.device("cpu")
+    return preferred if preferred is not None and is_gpu(preferred) else torch.device("cuda")

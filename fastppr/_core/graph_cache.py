@@ -3,7 +3,7 @@
 An entry is served only if the caller's indices still equal its snapshot: writes through NumPy or
 `.data` do not raise torch's version counter. `trusted` callers let the counter stand in for that.
 An entry lives as long as one of the objects that it has served. Only the most recent are kept, and
-those that a captured CUDA graph points into.
+those that a captured CUDA graph points into, even after their objects have been changed.
 """
 
 import weakref
@@ -33,6 +33,7 @@ def _same(kept: Tensor, given: Tensor) -> bool:
     if device.on_host(given) and (kept.dtype, given.dtype) == (torch.int32, torch.int64):
         given = materialized(given)
         return _C.same_ids(kept.data_ptr(), given.data_ptr(), kept.numel(), torch.get_num_threads())
+    device.refuse_capture(given, "comparing a graph with the cache")
     return torch.equal(kept, given)
 
 
@@ -43,11 +44,18 @@ class Snapshot:
         self.copy = (
             given.detach().clone(memory_format=torch.contiguous_format) if copy is None else copy
         )
+        self._shared = device.share(given.device, [self.copy])
+        self._seen: dict[int, tuple[Any, object]] = {}  # by id: equal tensors and their versions
         self._remember(given)
 
     def matches(self, given: Tensor, trusted: bool) -> bool:
-        if trusted and self._seen() is base_of(given) and self._version == version_of(given):
-            return True
+        if trusted:
+            base = base_of(given)
+            seen = self._seen.get(id(base))
+            if seen is not None and seen[0]() is base and seen[1] == version_of(given):
+                return True
+        if self._shared is not None:
+            self._shared.admit(set())  # No capture compares.
         if not _same(self.copy, given):
             return False
         if trusted:
@@ -55,13 +63,15 @@ class Snapshot:
         return True
 
     def _remember(self, given: Tensor) -> None:
-        self._seen, self._version = weakref.ref(base_of(given)), version_of(given)
+        base = base_of(given)
+        alive = {key: seen for key, seen in self._seen.items() if seen[0]() is not None}
+        self._seen = alive | {id(base): (weakref.ref(base), version_of(given))}
 
 
 class Entry:
     def __init__(self, given: GraphInput, nodes: Any, self_loops: str, key: object) -> None:
         check_limits(given.edge_count, 0, self_loops)
-        self.key = key
+        self.key, self.device = key, given.indices[0].device
         self.structure = Structure(given.edges(), nodes, self_loops)
         first = given.indices[0]
         if first.dim() == 2 and first.element_size() >= 4 and not given.target_first:
@@ -70,7 +80,19 @@ class Entry:
             self.snapshots = [Snapshot(part) for part in given.indices]
         # For each normalisation, the weights last seen and the operator made from them.
         self._operators: dict[str, tuple[Snapshot | None, Operator]] = {}
+        self._retired: list[Structure] = []  # of earlier operators, which a capture points into
         self.owners: dict[int, object] = {}  # weak references to the callers' objects, by id
+
+    @property
+    def captured(self) -> bool:
+        """Whether a CUDA graph points into it. A matrix's operator may have its own structure."""
+        current = [operator.structure for _, operator in self._operators.values()]
+        return any(s and s.replayed for s in (self.structure, *current, *self._retired))
+
+    def serve(self, owner: Any) -> None:
+        owner_id = id(owner)
+        if owner_id not in self.owners:
+            self.owners[owner_id] = weakref.ref(owner, lambda _: _forget(owner_id))
 
     def holds(self, given: GraphInput, trusted: bool) -> bool:
         for snapshot, part in zip(self.snapshots, given.indices, strict=True):
@@ -84,13 +106,18 @@ class Entry:
         """The operator that `make` gave for this rule and these weights, now or earlier."""
         if rule in self._operators:
             seen, operator = self._operators[rule]
-            if seen is None and weight is None:
+            if seen is weight or (seen and weight is not None and seen.matches(weight, trusted)):
+                if trusted:
+                    operator.prepare()
                 return operator
-            if seen is not None and weight is not None and seen.matches(weight, trusted):
-                return operator
+            if operator.structure not in (None, self.structure) and operator.structure.replayed:  # type: ignore[union-attr]
+                self._retired.append(operator.structure)  # type: ignore[arg-type]
+        device.refuse_capture(self.structure.topology.edges, "normalising a graph")
         with making_constants():
             operator = make()
             self._operators[rule] = (None if weight is None else Snapshot(weight), operator)
+            if trusted:
+                operator.prepare()
         return operator
 
 
@@ -117,27 +144,35 @@ def _remove(entry: Entry) -> None:
 
 
 def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: bool) -> Entry:
-    """The entry for `given`, which was read from `owner`."""
+    """The entry for `given`, which was read from `owner`. If `trusted`, it can be captured."""
     key = (nodes, self_loops, given.target_first, len(given.indices), given.edge_count)
-    owner_id, entries = id(owner), _entries.copy()
+    owner_id, entries, first = id(owner), _entries.copy(), given.indices[0]
     candidates = [entry for entry in reversed(entries) if entry.key == key]
     if len(candidates) > 1:
-        # The owner's own first: comparing with another graph's snapshot would wait for a GPU.
         candidates.sort(key=lambda entry: owner_id not in entry.owners)
+        if not device.on_host(first):  # Each comparison waits, so only the likeliest is made.
+            candidates = [e for e in candidates if e.device == first.device][:1]
     for entry in candidates:
         if entry.holds(given, trusted):
+            if trusted:
+                entry.structure.prepare()
             if entry is entries[-1] and owner_id in entry.owners:
                 return entry  # the usual case, in which nothing needs to be rearranged
             _remove(entry)
             break
-        _forget_in(entry, owner_id)  # the owner has been changed since
+        if not entry.captured:
+            _forget_in(entry, owner_id)  # the owner has been changed since
     else:
+        device.refuse_capture(first, "preparing a graph")
         entry = Entry(given, nodes, self_loops, key)
-    if owner_id not in entry.owners:
-        entry.owners[owner_id] = weakref.ref(owner, lambda _: _forget(owner_id))
+        if trusted:
+            entry.structure.prepare()
+    entry.serve(owner)
+    if device.capturing(first):
+        entry.serve(base_of(first))  # The owner may be a view that ends with this call.
     _entries.append(entry)
     for old in _entries[:-CAPACITY]:
-        if not old.structure.captured:
+        if not old.captured:
             _remove(old)
     return entry
 

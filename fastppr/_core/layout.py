@@ -1,11 +1,12 @@
 """One direction of a sparse matrix in the arrays that the kernels read (see csrc/matrix.h)."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fastppr import _C
 
-from . import device
+from . import device, sorting
 from .topology import SELF_LOOPS, Topology
 
 
@@ -20,36 +21,53 @@ def edge_list(topology: Topology, transposed: bool) -> tuple[object, Tensor]:
 
 
 class Layout:
-    """Rows stay near their place in `sequence`, a permutation of the nodes, if there is one."""
+    """Rows stay near their place in `sequence`, a permutation of the nodes, if there is one.
 
-    def __init__(self, topology: Topology, transposed: bool, sequence: np.ndarray | None) -> None:
+    Given the rows' `lengths`, the edges are sorted on their device, without a wait. Otherwise the
+    host sorts them. Both ways give the same arrays.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        transposed: bool,
+        sequence: np.ndarray | None,
+        lengths: np.ndarray | None = None,
+    ) -> None:
         self._topology, self._transposed = topology, transposed
-        edges, _host = edge_list(topology, transposed)
-        self._order, self._rank, self._offsets, tiles, hubs, parts = _C.arrange(
-            edges, 0 if sequence is None else sequence.ctypes.data
-        )
-        self.rows, self.columns = (
-            len(self._order),
-            topology.rows if transposed else topology.columns,
-        )
-        self.entries = int(self._offsets[-1])
-        self._indices = self._fill(edges, ids=False)
-        self._arrays = [*map(self._upload, (tiles, hubs, self._order, self._rank)), self._indices]
+        on, near = topology.edges.device, 0 if sequence is None else sequence.ctypes.data
+        if lengths is None:
+            edges, _host = edge_list(topology, transposed)
+            arranged = _C.arrange(edges, near)
+        else:
+            arranged = _C.arrange_lengths(lengths.ctypes.data, len(lengths), near)
+        self._order, self._rank, self._offsets, tiles, hubs, parts = arranged
+        self.rows, self.entries = len(self._order), int(self._offsets[-1])
+        self.columns = topology.rows if transposed else topology.columns
+
+        by_row = device.upload([tiles, hubs, self._order, self._rank], on)
+        if lengths is None:
+            self._indices = self._fill(edges, ids=False)
+            # Ids double a layout's size, and only dropout and values need them. A GPU gets them
+            # now all the same, since a capture could not fetch them.
+            ids = self._fill(edges, ids=True) if device.is_gpu(on) else None
+        else:
+            rank = by_row[-1].view(torch.int32)
+            self._indices, ids = sorting.entries(topology, transposed, rank, self.entries)
+        self.arrays = [*by_row, self._indices]
         counts = (len(tiles) // _C.TILE_BYTES, len(hubs) // _C.HUB_BYTES, parts)
-        addresses = [array.data_ptr() for array in self._arrays]
+        addresses = [array.data_ptr() for array in self.arrays]
         self._fields = (self.rows, self.columns, self.entries, *counts, topology.square, *addresses)
         self.matrix = _C.Matrix(*self._fields, 0)
-        self._matrix_with_ids = None
+        self._matrix_with_ids = None if ids is None else self._with(ids)
+        self.shared = device.share(on, self.arrays)
 
     @property
     def matrix_with_ids(self) -> object:
-        """Ids double a layout's size, and only dropout and values need them."""
         # Not functools.cached_property, whose lock a forked child could inherit in its held state.
         if self._matrix_with_ids is None:
             edges, _host = edge_list(self._topology, self._transposed)
-            ids = self._fill(edges, ids=True)
-            self._arrays.append(ids)
-            self._matrix_with_ids = _C.Matrix(*self._fields, ids.data_ptr())
+            self._matrix_with_ids = self._with(self._fill(edges, ids=True))
         return self._matrix_with_ids
 
     def in_entry_order(self, values: Tensor) -> Tensor:
@@ -68,7 +86,8 @@ class Layout:
         output = np.empty(self.entries + _C.INDEX_SLACK, np.int32)
         rank, offsets = self._rank.ctypes.data, self._offsets.ctypes.data
         _C.fill_entries(edges, rank, offsets, ids, output.ctypes.data)
-        return self._upload(output)
+        return torch.from_numpy(output).to(self._topology.edges.device)
 
-    def _upload(self, array: np.ndarray) -> Tensor:
-        return device.upload(array, self._topology.edges.device)
+    def _with(self, ids: Tensor) -> object:
+        self.arrays.append(ids)
+        return _C.Matrix(*self._fields, ids.data_ptr())

@@ -6,13 +6,13 @@ It is computed in float64, where no degree or scale of float32 weights can overf
 import torch
 from torch import Tensor
 
-from . import device
+from . import device, sorting
 from .operator import Operator
 from .plan import Plan
 from .primitives import chain, edge_dots
 from .structure import Structure
 from .topology import Topology
-from .weight_checks import checked
+from .weight_checks import Checks
 
 # For each rule, the power of the degree that scales a target, and the power that scales a source
 # with whether that is the source's out-degree. A target's is always its in-degree.
@@ -27,7 +27,7 @@ RULES = {
 LARGEST_SAFE_WEIGHT = 1e100
 
 
-def _scales(bare: Operator, values: Tensor | None) -> tuple[Tensor, Tensor]:
+def _scales(bare: Operator, values: Tensor | None, check: Checks) -> tuple[Tensor, Tensor]:
     """Left and right, each [N, 1]. A degree of zero gives a scale of zero."""
     ones = torch.ones(bare.topology.rows, 1, dtype=torch.float64, device=bare.device)
 
@@ -36,7 +36,7 @@ def _scales(bare: Operator, values: Tensor | None) -> tuple[Tensor, Tensor]:
             return ones
         degree = chain(ones, values, None, bare, Plan(transposed=out_degree))
         if values is not None:
-            degree = checked(degree, degrees=True)
+            degree = check(degree, degrees=True)
         zero = degree == 0
         return degree.masked_fill(zero, 1).pow(power).masked_fill(zero, 0)
 
@@ -47,7 +47,14 @@ def _scales(bare: Operator, values: Tensor | None) -> tuple[Tensor, Tensor]:
 
 def normalized_values(bare: Operator, weight: Tensor) -> Tensor:
     """Â's value for each edge id under the rule of `bare`, in float64, from weights [E]."""
-    values = checked(weight.double())
+    check = Checks()
+    values = _normalized(bare, weight, check)
+    check.finish()
+    return values
+
+
+def _normalized(bare: Operator, weight: Tensor, check: Checks) -> Tensor:
+    values = check(weight.double())
     if bare.topology.self_loops != "none":
         values = torch.cat([values, values.new_ones(bare.topology.rows)])
     if bare.rule == "none":
@@ -56,27 +63,44 @@ def normalized_values(bare: Operator, weight: Tensor) -> Tensor:
         unit = values.detach().abs().max()
         extreme = (unit > LARGEST_SAFE_WEIGHT) | (unit > 0) & (unit < 1 / LARGEST_SAFE_WEIGHT)
         values = values / torch.where(extreme, unit, 1.0)
-    return values * edge_dots(*_scales(bare, values), None, bare, Plan())
+    return values * edge_dots(*_scales(bare, values, check), None, bare, Plan())
 
 
 def fixed_operator(structure: Structure | Topology, weight: Tensor | None, rule: str) -> Operator:
     """Â for weights that take no gradient."""
     bare = Operator(structure, rule=rule)
-    if weight is None or bool((weight == 1).all()):
-        if rule == "none":
-            return bare
-        left, right = _scales(bare, None)
-        same = left is right
-        left = left[:, 0]
-        return Operator(structure, None, left, left if same else right[:, 0], rule=rule)
+    if weight is None or len(weight) == 0:
+        return _unweighted(bare)
     assert isinstance(structure, Structure)
-    weight = weight.detach().clone() if weight.dtype is torch.float64 else weight.detach()
-    # Looking would copy a GPU's edges and weights to the host.
-    symmetric = device.on_host(weight) and structure.symmetric_with(weight)
+    weight = weight.detach()
+    if device.on_host(weight):
+        if bool((weight == 1).all()):
+            return _unweighted(bare)
+        values = normalized_values(bare, weight)
+        symmetric, lowest = structure.symmetric_with(weight), float(weight.min())
+    else:
+        # Working on the weights before they are known to be valid, or all ones, saves waits.
+        check, wide = Checks(), weight.double()
+        values = _normalized(bare, weight, check)
+        hashes, *bounds = check.finish(sorting.hashes(structure.edges(), wide), *wide.aminmax())
+        lowest, highest = map(float, bounds)
+        if lowest == highest == 1:
+            return _unweighted(bare)
+        symmetric = bool(hashes[0] == hashes[1])
     return Operator(
         structure,
-        normalized_values(bare, weight),
+        values.clone() if values is weight else values,
         rule=rule,
         symmetric_values=symmetric and rule not in ("target", "source"),
-        undirected_weights=symmetric and bool((weight >= 0).all()),
+        undirected_weights=symmetric and lowest >= 0,
     )
+
+
+def _unweighted(bare: Operator) -> Operator:
+    if bare.rule == "none":
+        return bare
+    left, right = _scales(bare, None, Checks())
+    same = left is right
+    left = left[:, 0]
+    structure = bare.structure or bare.topology
+    return Operator(structure, None, left, left if same else right[:, 0], rule=bare.rule)

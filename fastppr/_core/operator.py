@@ -11,9 +11,6 @@ from .structure import Structure
 from .topology import Topology
 from .torch_compat import materialized
 
-# Below this, a GPU's L2 cache holds the iterate in any order.
-FEWEST_NODES_TO_REORDER_ON_GPU = 100_000
-
 
 def kernel_input(x: Tensor, shape: tuple[int, ...], dtype: torch.dtype, on: torch.device) -> Tensor:
     """`x` as plain contiguous memory. Callers have checked it; this guards traced programs too."""
@@ -32,6 +29,7 @@ class Operands(NamedTuple):
     tensors: tuple[Tensor | None, ...]  # values in the layout's order, left and right
     addresses: tuple[int, ...]  # of those tensors, or 0
     layouts: object  # the structure's layouts when these were made
+    shared: device.Shared | None  # on a GPU, all that another stream or a capture would read
 
 
 class Operator:
@@ -64,7 +62,9 @@ class Operator:
         self.device = self.topology.edges.device
         self.values, self.left, self.right, self.rule = values, left, right, rule
         self._symmetric_values, self._undirected_weights = symmetric_values, undirected_weights
-        self._single_use = single_use
+        self._single_use, self._prepared, self._shared = single_use, False, None
+        if self.structure and not single_use and not (values is left is right is None):
+            self._shared = device.share(self.device, (values, left, right))
         self._operands: dict[tuple[bool, torch.dtype, bool], Operands] = {}
 
     def with_values(self, values: Tensor | None) -> "Operator":
@@ -73,6 +73,8 @@ class Operator:
 
     def with_rows_scaled(self, scale: Tensor) -> "Operator":
         """diag(scale) times this matrix, for use within one call."""
+        if self.structure is not None:
+            self.structure.admit(self._shared)
         left = scale if self.left is None else self.left * scale
         structure = self.structure or self.topology
         return Operator(structure, self.values, left, self.right, single_use=True)
@@ -93,15 +95,24 @@ class Operator:
             ids or not (structure.symmetric if self.values is None else self._symmetric_values)
         )
         key = (transposed, dtype, flipped)
-        known, captured = self._operands.get(key), device.capturing(self.topology.edges)
+        known = self._operands.get(key)
         if known is None or known.layouts is not structure.layouts:
-            known = self._make_operands(structure, *key)
-            if not captured:  # in a capture their tensors are filled only when it is replayed
-                if any(known.addresses) and not self._single_use:
-                    device.publish(self.topology.edges)
-                self._operands[key] = known
-        if captured:
-            structure.keep_for_replays(known)
+            known = self._renew_operands(structure, key)
+        if known.shared is not None:
+            known.shared.admit(structure.replayed)
+        return known
+
+    def _renew_operands(
+        self, structure: Structure, key: tuple[bool, torch.dtype, bool]
+    ) -> Operands:
+        if device.capturing(self.topology.edges) and not self._single_use:
+            return self._make_operands(structure, *key)  # Only a replay fills them.
+        outdated = key in self._operands
+        if outdated:
+            self._operands = {}
+        known = self._operands[key] = self._make_operands(structure, *key)
+        if outdated and self._prepared:
+            self._make_usual_operands()
         return known
 
     def _make_operands(
@@ -110,26 +121,34 @@ class Operator:
         if transposed and not flipped and self.left is self.right:
             return self.operands(False, dtype, False)
         layouts, layout = structure.layouts, structure.layout(flipped)
+        structure.admit(self._shared)
         values = None if self.values is None else self.in_entry_order(self.values, layout, dtype)
         left, right = (self.right, self.left) if transposed else (self.left, self.right)
-        scales = [
-            None if scale is None else kernel_input(scale, (size,), dtype, self.device)
-            for scale, size in ((left, layout.rows), (right, layout.columns))
-        ]
-        addresses = tuple(0 if x is None else x.data_ptr() for x in (values, *scales))
-        return Operands(layout, (values, *scales), addresses, layouts)
+        same = left is right
+        if left is not None:
+            left = kernel_input(left, (layout.rows,), dtype, self.device)
+        if right is not None:
+            right = kernel_input(left if same else right, (layout.columns,), dtype, self.device)  # type: ignore[arg-type]
+        tensors, shared = (values, left, right), layout.shared
+        addresses = tuple(0 if x is None else x.data_ptr() for x in tensors)
+        if shared is not None and any(addresses) and not self._single_use:
+            shared = device.share(self.device, (*layout.arrays, *tensors))
+        return Operands(layout, tensors, addresses, layouts, shared)
 
     def in_entry_order(self, values: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
         shape = (self.topology.id_count,)
         return layout.in_entry_order(kernel_input(values, shape, dtype, self.device))
 
     def prepare(self) -> None:
-        """On a GPU, does now what the first calls would otherwise wait for."""
-        if device.on_host(self.topology.edges):
+        """On a GPU, does now what a capture could not, or would repeat in every replay."""
+        if self._prepared or device.capturing(self.topology.edges):
             return
         assert self.structure is not None
-        if self.topology.rows >= FEWEST_NODES_TO_REORDER_ON_GPU:
-            self.structure.reorder()
-        for transposed in (False, True):
-            self.operands(transposed, torch.float32, False)
-            _ = self.operands(transposed, torch.float32, True).layout.matrix_with_ids
+        self._prepared = True
+        self.structure.prepare()
+        self._make_usual_operands()
+
+    def _make_usual_operands(self) -> None:
+        if device.is_gpu(self.device):
+            for transposed, ids in ((False, False), (True, False), (True, True)):
+                self.operands(transposed, torch.float32, ids)

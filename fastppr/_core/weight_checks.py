@@ -1,5 +1,6 @@
 """Checks of weights and degrees that also run inside compiled, traced and transformed programs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,10 +19,41 @@ def checked(x: Tensor, degrees: bool = False) -> Tensor:
     return x
 
 
+class Checks:
+    """Called like `checked`, but looks at all of a GPU's tensors in `finish`, with one wait."""
+
+    def __init__(self) -> None:
+        self._pending: list[tuple[Tensor, bool]] = []
+
+    def __call__(self, x: Tensor, degrees: bool = False) -> Tensor:
+        if not is_plain(x) or device.on_host(x):
+            return checked(x, degrees)
+        if x.numel() and not device.capturing(x):
+            self._pending.append((x, degrees))
+        return x
+
+    def finish(self, *others: Tensor) -> Sequence[Tensor]:
+        """Raises the first error, or returns `others`, which share the wait, on the host."""
+        if not self._pending and not others:
+            return ()
+        wanted = [*(_bounds(x) for x, _ in self._pending), *others]
+        found = device.download(wanted, "checking a graph's weights")
+        for (x, degrees), bounds in zip(self._pending, found, strict=False):
+            _judge(x, degrees, bounds)
+        return found[len(self._pending) :]
+
+
+def _bounds(x: Tensor) -> Tensor:
+    return torch.stack(torch.aminmax(x.detach()))
+
+
 def _check(x: Tensor, degrees: bool) -> None:
-    if x.numel() == 0 or device.capturing(x):
-        return
-    low, high = torch.stack(torch.aminmax(x.detach())).tolist()
+    if x.numel() and not device.capturing(x):
+        _judge(x, degrees, _bounds(x))
+
+
+def _judge(x: Tensor, degrees: bool, bounds: Tensor) -> None:
+    low, high = bounds.tolist()
     if high < float("inf") and (low >= 0 if degrees else low > -float("inf")):
         return
     at = int((~x.isfinite() | (x < 0) & degrees).flatten().nonzero()[0])

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from fastppr import Graph, SparseFeatures, models
+from fastppr._core.device import device_names
 from fastppr.data import Dataset, Split
 from fastppr.models.mlp import FeatureTensor
 from fastppr.settings import Settings
@@ -51,8 +52,7 @@ def usable_device(device: str | torch.device) -> torch.device:
     >>> usable_device("cpu")
     device(type='cpu')
     """
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    available = device_names()
     if str(device) not in available:
         raise ValueError(f"device '{device}' is not available: torch finds {', '.join(available)}")
     return torch.device(device)

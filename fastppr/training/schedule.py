@@ -12,12 +12,11 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from fastppr._core.device import on_host
+from fastppr._core.device import Replayed, is_gpu, on_host
 from fastppr.training.snapshots import Snapshot, take_snapshot, tensors_of
 
 BLOCK_EPOCHS = 16  # more saves synchronisations, and wastes more epochs at the end
 BLOCK_BYTES = 1 << 28  # the most memory for a block's copies of the weights
-WARM_UP_EPOCHS = 3  # run before capture, so that libraries have made their workspaces
 
 
 def block_length(model: nn.Module) -> int:
@@ -47,37 +46,16 @@ def run_epochs(
 def will_be_captured(model: nn.Module) -> bool:
     """Only a model that says so is captured: another may read values back or branch on them."""
     devices = {tensor.device for tensor in tensors_of(model).values()}
-    return getattr(model, "capturable", False) and [d.type for d in devices] == ["cuda"]
+    return getattr(model, "capturable", False) and len(devices) == 1 and is_gpu(*devices)
 
 
 def captured_if_possible(epoch: Callable[[], Tensor], model: nn.Module) -> Callable[[], Tensor]:
-    return _Captured(epoch, next(model.parameters()).device) if will_be_captured(model) else epoch
+    if not will_be_captured(model):
+        return epoch
 
+    def without_warning() -> Tensor:
+        with warnings.catch_warnings():  # Adam warns of its steps before the capture.
+            warnings.filterwarnings("ignore", "This instance was constructed with captur")
+            return epoch()
 
-class _Captured:
-    """An epoch that runs eagerly a few times, and from then on as a CUDA graph.
-
-    Every call is one real epoch. Replays return the same tensor, overwritten.
-    """
-
-    def __init__(self, epoch: Callable[[], Tensor], device: torch.device) -> None:
-        self._epoch, self._device = epoch, device
-        self._stream = torch.cuda.Stream(device)
-        self._graph = torch.cuda.CUDAGraph()
-        self._calls = 0
-
-    def __call__(self) -> Tensor:
-        self._calls += 1
-        with torch.cuda.device(self._device):
-            if self._calls <= WARM_UP_EPOCHS:
-                self._stream.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(self._stream), warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "This instance was constructed with captur")
-                    self._scores = self._epoch()
-                torch.cuda.current_stream().wait_stream(self._stream)
-                return self._scores
-            if self._calls == WARM_UP_EPOCHS + 1:
-                with torch.cuda.graph(self._graph, stream=self._stream):
-                    self._scores = self._epoch()
-            self._graph.replay()
-            return self._scores
+    return Replayed(without_warning, next(model.parameters()).device)
