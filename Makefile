@@ -1,11 +1,11 @@
-# Each target sets up what it needs in .venv. `make test TORCH=torch==2.13.0` picks a torch release.
+# Most targets set up what they need in .venv. `make test TORCH=torch==2.13.0` picks a torch release.
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
-NATIVE := $(shell find csrc tests/native -type f)
+NATIVE := $(shell find csrc tests/native -type f ! -name '*.sh')
 
-.PHONY: demo test test-checked test-huge lint format benchmark clean
+.PHONY: demo test test-checked test-huge test-arm lint format benchmark gpu-report clean
 
 demo: $(VENV)/installed
 	$(BIN)/fastppr train demo
@@ -24,10 +24,15 @@ test-checked: $(VENV)/tools
 test-huge: $(VENV)/tools
 	FASTPPR_HUGE=1 $(BIN)/pytest tests/core/test_huge.py
 
+# The kernels' tests on 64-bit Arm, under emulation. It needs Debian; see the script.
+test-arm: $(VENV)/tools
+	PYTHON=$(BIN)/python tests/native/on_arm.sh
+
 lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/tools
@@ -36,6 +41,10 @@ format: $(VENV)/tools
 
 benchmark: $(VENV)/tools
 	$(BIN)/python -m benchmarks
+
+# It needs no network, and uses the packages that $(PYTHON) has. PARTS="suite sweep" runs only those.
+gpu-report:
+	$(PYTHON) -m benchmarks.gpu $(PARTS)
 
 clean:
 	rm -rf build dist fastppr/*.so $(VENV)

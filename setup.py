@@ -199,7 +199,8 @@ def build(folder: Path) -> None:
 
 class BuildWithNinja(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        folder = Path(self.build_temp, "checked" if CHECKED else "release").resolve()
+        # Not in build_temp, which an editable install discards, so a rebuild compiles what changed.
+        folder = ROOT / "build" / "native" / ("checked" if CHECKED else "release")
         folder.mkdir(parents=True, exist_ok=True)
         build(folder)
         target = Path(self.get_ext_fullpath(extension.name))

@@ -69,15 +69,17 @@ void bind_launch_settings(py::module_& module) {
   using Setting = std::optional<int>;
   module.def(
       "force_launch",
-      [](Setting run, Setting flight, Setting chunk, Setting turns) {
+      [](Setting run, Setting flight, Setting chunk, Setting turns, Setting prefetch) {
         forced_launch = {
             forced("run", run, [](int x) { return x >= 1 && x <= kWarp && !(x & (x - 1)); }),
             forced("flight", flight, [](int x) { return x == 4 || x == 8; }),
             forced("chunk", chunk, [](int x) { return x >= 1 && x <= kMostChunk; }),
-            forced("turns", turns, [](int x) { return x >= 0; }), -1};
+            forced("turns", turns, [](int x) { return x >= 0; }),
+            forced("prefetch", prefetch, [](int x) { return x == 0 || x == 1; }),
+            -1};
       },
       py::arg("run") = py::none(), py::arg("flight") = py::none(), py::arg("chunk") = py::none(),
-      py::arg("turns") = py::none());
+      py::arg("turns") = py::none(), py::arg("prefetch") = py::none());
 }
 
 void bind_cuda(py::module_& module) {

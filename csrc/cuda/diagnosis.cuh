@@ -23,7 +23,7 @@ inline std::string explain(cudaError_t status, int device) {
       "run `pip install --force-reinstall --no-deps --no-cache-dir .` in fastppr's source folder.";
   std::string text = cudaGetErrorString(status);
   text += ". They were built with CUDA " + toolkit + ", and ";
-  if (driver == 0) return text + "this machine has no NVIDIA driver.";
+  if (driver == 0) return text + "this machine has no NVIDIA driver. Install one.";
   text += "the driver supports CUDA " + cuda_version(driver) + ".";
 
   if (status == cudaErrorInsufficientDriver || status == cudaErrorCallRequiresNewerDriver ||

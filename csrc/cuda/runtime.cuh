@@ -60,6 +60,11 @@ __device__ __forceinline__ int lanes_with(bool condition) {
   return __popc(__ballot_sync(~0u, condition));
 }
 
+// Starts to bring a line into the cache, and takes no register for it.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}
+
 // Counts this thread as one of `expected`, and tells the last that it is the last. That one can
 // `read_published` what the others wrote before they came. The counter starts and ends at zero.
 __device__ __forceinline__ bool arrives_last(unsigned* counter, unsigned expected) {

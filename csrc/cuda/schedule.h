@@ -23,15 +23,16 @@ constexpr int kMostChunk = 32;  // vectors, or 512 bytes of a row
 static_assert(kLeaf * kWarp >= kTileEntries, "a warp can give each leaf of a row its own thread");
 
 struct Launch {
-  int run;     // most leaves that one thread adds for one sum: 1, 2, 4, 8, 16 or 32
-  int flight;  // gathers that a thread issues before it waits for one: 4 or 8
-  int chunk;   // vectors of a row that a group's warps take; the other chunks follow in turn
-  int turns;   // tasks that a warp takes, roughly; 0 launches twice the warps needed on average
-  int blocks;  // for each group and chunk, which follows from the above
+  int run;       // most leaves that one thread adds for one sum: 1, 2, 4, 8, 16 or 32
+  int flight;    // gathers that a thread issues before it waits for one: 4 or 8
+  int chunk;     // vectors of a row that a group's warps take; the other chunks follow in turn
+  int turns;     // tasks that a warp takes, roughly; 0 launches spare warps as well
+  int prefetch;  // 1 asks for what ends a row before its gathers, and 0 after them
+  int blocks;    // for each group and chunk, which follows from the above
 };
 
 // Settings that replace the rule's wherever they are not negative, for tests and for tuning.
-inline Launch forced_launch{-1, -1, -1, -1, -1};
+inline Launch forced_launch{-1, -1, -1, -1, -1, -1};
 
 // The least n with 2ⁿ ≥ x, for x ≥ 1.
 FASTPPR_INLINE int log2_up(unsigned x) {
@@ -73,7 +74,6 @@ struct Cut {
 // The one rule for launch settings. It needs only the matrix's sizes, which the host knows.
 inline Launch choose_launch(const Matrix& m, int64_t vectors, int multiprocessors) {
   constexpr int kResidentWarps = 32;  // on a multiprocessor, at 64 registers a thread
-  constexpr int kMostTurns = 4;       // more would spread a survey's cost, but lengthen the tail
   const int64_t warps = int64_t(multiprocessors) * kResidentWarps;
   auto unless_forced = [](int forced, int64_t chosen) { return forced < 0 ? int(chosen) : forced; };
   Launch launch;
@@ -81,24 +81,29 @@ inline Launch choose_launch(const Matrix& m, int64_t vectors, int multiprocessor
   const int64_t chunks = divide_up(vectors, unless_forced(forced_launch.chunk, kMostChunk));
   launch.chunk = int(divide_up(vectors, chunks));
 
-  // No thread should get more than half of what each would have if the device shared all evenly.
+  // No thread should get more than a quarter of what each would have if the device shared all
+  // evenly.
   const int64_t fair_leaves = m.entries / kLeaf * vectors / (warps * kWarp);
   int run = 1;
-  while (run < kWarp && 4 * run <= fair_leaves) run *= 2;
+  while (run < kWarp && 8 * run <= fair_leaves) run *= 2;
   launch.run = unless_forced(forced_launch.run, run);
 
   // A row adds a thread for every `run` leaves, and a tile leaves half a task empty on average.
   const int64_t threads = (m.rows + m.entries / (2 * kLeaf * launch.run)) * launch.chunk;
   const int64_t tasks = threads / kWarp + m.tile_count / 2 + 1;
   const int64_t waves = tasks * chunks / warps;
-  launch.turns = unless_forced(forced_launch.turns, std::min<int64_t>((waves + 1) / 2, kMostTurns));
-  const int64_t wanted = launch.turns ? divide_up(tasks, launch.turns) : 2 * tasks;
+  // A second turn halves the cost of surveying, and more would leave a long tail. While the device
+  // has room, spare warps keep those of the fuller groups from needing two turns.
+  launch.turns = unless_forced(forced_launch.turns, waves == 0 ? 0 : waves < 4 ? 1 : 2);
+  const int64_t wanted = launch.turns ? divide_up(tasks, launch.turns)
+                                      : std::clamp(warps / chunks, 2 * tasks, 4 * tasks);
   const int64_t groups = std::max<int64_t>(divide_up(m.tile_count, kGroup), 1);
   launch.blocks = int(divide_up(wanted, groups * (kBlock / kWarp)));
 
   // Short rows cannot fill a deep flight, and a shallow one leaves registers for more warps.
   const bool shallow = waves > 0 && m.entries < 8 * m.rows;
   launch.flight = unless_forced(forced_launch.flight, shallow ? 4 : 8);
+  launch.prefetch = unless_forced(forced_launch.prefetch, 1);
   return launch;
 }
 

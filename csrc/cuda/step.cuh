@@ -84,6 +84,19 @@ __device__ Vector<T> sum_leaf(const StepArguments<T>& step, const Mask& mask, ui
 }
 
 template <class T>
+__device__ bool is_last(const Pass<T>& pass) {
+  return pass.ending == Ending::kLast || pass.ending == Ending::kLastAdjoint;
+}
+
+// Asks early for what `finish_sum` reads, so that it arrives together with the gathers.
+template <class T>
+__device__ void prefetch_ending(const StepArguments<T>& step, int64_t row, uint32_t v) {
+  if (!step.launch.prefetch || is_last(step.pass)) return;
+  prefetch(reinterpret_cast<const Vector<T>*>(step.pass.base) + row * step.vectors + v);
+  prefetch(step.pass.middle + row);
+}
+
+template <class T>
 __device__ void finish_sum(const StepArguments<T>& step, int part, int64_t row, uint32_t v,
                            Vector<T> sum) {
   const Pass<T>& pass = step.pass;
@@ -91,7 +104,7 @@ __device__ void finish_sum(const StepArguments<T>& step, int part, int64_t row, 
   if (part >= 0 && !complete_hub(step.hubs, parts, step.vectors, part, v, sum)) return;
   const int64_t at = row * step.vectors + v;
   finish_row<1>(pass, row, at, &sum);
-  if (pass.ending != Ending::kLast && pass.ending != Ending::kLastAdjoint) return;
+  if (!is_last(pass)) return;
   const Chain& job = step.job;
   const int64_t node = job.matrix.order[row];
   const Vector<T> input = step.unpacking.needs_input() ? read_input<T>(job, node, v) : Vector<T>{};
@@ -109,6 +122,7 @@ __device__ void run_task(const StepArguments<T>& step, const Mask& mask, const T
   const bool busy = row < tile.rows && v < step.vectors;
   const int length = tile.length;
   const uint32_t begin = uint32_t(tile.begin) + row * length;
+  if (busy && turn == 0) prefetch_ending(step, int64_t(tile.row) + row, v);
 
   Vector<T> total{};
 #pragma unroll 1

@@ -33,5 +33,14 @@ def build_info() -> dict[str, Any]:
         "threading": _C.THREADING,
         "threads": torch.get_num_threads() if _C.THREADING != "none" else 1,
         "cuda_architectures": _C.CUDA_ARCHITECTURES.split(),
+        "cuda_toolkit": _C.CUDA_TOOLKIT or None,
         "torch": str(torch.__version__),
     }
+
+
+def survey_gpus() -> list[str]:
+    """A line for each GPU, which says that the kernels load there or how to make them.
+
+    It is no part of `build_info`, because it starts CUDA, and a forked child could then use no GPU.
+    """
+    return _C.survey_gpus()

@@ -7,6 +7,10 @@ import sys
 import pytest
 
 import fastppr
+from fastppr.cli import main
+
+WITH_CUDA = bool(fastppr.build_info()["cuda_architectures"])
+EMULATED = "cuda" in fastppr.build_info()["instruction_sets"]
 
 
 def python(code, **environment):
@@ -38,7 +42,27 @@ def test_the_core_loads_nothing_above_it_and_obeys_the_isa_override():
     assert not set(loaded) & {*above, "torch_geometric", "scipy", "pyarrow", "torch._dynamo"}
 
 
-@pytest.mark.skipif(bool(fastppr.build_info()["cuda_architectures"]), reason="built with CUDA")
-def test_a_cpu_build_says_how_to_get_cuda():
+@pytest.mark.skipif(WITH_CUDA or EMULATED, reason="built with CUDA")
+def test_a_cpu_build_says_how_to_get_cuda(capsys):
     with pytest.raises(RuntimeError, match=r"built without CUDA.*nvcc"):
         fastppr._C.thin((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)
+    assert main(["info"]) == 0
+    assert "built without CUDA. Put nvcc on PATH" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not WITH_CUDA, reason="built without CUDA")
+def test_an_old_driver_gets_both_versions_and_the_remedy(tmp_path):
+    source = tmp_path / "driver.cpp"
+    source.write_text(
+        'extern "C" int cuDriverGetVersion(int* version) { *version = 10020; return 0; }'
+    )
+    subprocess.run(["c++", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
+    done = python(
+        "from fastppr import _C; print(*_C.survey_gpus());"
+        "_C.thin((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)",
+        LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+    )
+    toolkit = fastppr.build_info()["cuda_toolkit"]
+    for text in (done.stdout, done.stderr):
+        assert f"built with CUDA {toolkit}, and the driver supports CUDA 10.2" in text
+        assert "Update the driver" in text and "a toolkit no newer than 10.2" in text

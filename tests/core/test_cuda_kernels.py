@@ -28,7 +28,7 @@ def usual_settings_afterwards():
 
 
 def every_kernel(device, width=9):
-    """A function that runs the graph kernels on the same inputs each time, and returns the results."""
+    """A function that runs the graph kernels on the same inputs each time."""
     edges, n = awkward_edges(device)
     graph = fastppr.Graph(edges, n)
     h, weight = torch.randn(n, width, device=device), torch.rand(edges.shape[1], device=device)
@@ -47,9 +47,9 @@ def every_kernel(device, width=9):
 def test_no_launch_setting_changes_a_bit(kernels, width):
     results = every_kernel(kernels, width)
     wanted = results()
-    others = itertools.cycle([(4, 32, 0), (8, 1, 1), (4, 3, 50), (8, 8, 2)])
-    for run, (flight, chunk, turns) in zip((1, 2, 4, 8, 16, 32), others, strict=False):
-        _C.force_launch(run, flight, chunk, turns)
+    others = itertools.cycle([(4, 32, 0, 0), (8, 1, 1, 1), (4, 3, 50, 1), (8, 8, 2, 0)])
+    for run, settings in zip((1, 2, 4, 8, 16, 32), others, strict=False):
+        _C.force_launch(run, *settings)
         assert_same_bits(results(), wanted)
 
 
@@ -60,7 +60,7 @@ def test_an_impossible_launch_setting_is_refused(setting):
 
 
 def test_forced_settings_replace_the_rules():
-    sizes = (170_000, 2_500_000, 7_700, 10, 132)
+    sizes = (170_000, 2_500_000, 7_700, 10, 132)  # rows, entries, tiles, vectors, multiprocessors
     usual = _C.Launch(*sizes)
     _C.force_launch(run=1, flight=4, chunk=5, turns=1)
     forced = _C.Launch(*sizes)

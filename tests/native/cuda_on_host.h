@@ -81,6 +81,9 @@ int lanes_with(bool condition) {
   return count;
 }
 
+// It reads, so that ASan checks the address.
+void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
+
 bool arrives_last(unsigned* counter, unsigned expected) {
   const unsigned earlier = *counter;
   *counter = earlier >= expected - 1 ? 0 : earlier + 1;
