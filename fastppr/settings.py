@@ -10,6 +10,7 @@ from typing import Any
 MODELS: dict[str, dict[str, Any]] = {
     "appnp": {},
     "ppnp": {},
+    "pprgo": {},
     "mlp": {"edge_dropout": 0.0},
     "gcn": {"weight_decay": 0.02},
     "vanilla-gcn": {
@@ -41,8 +42,11 @@ MODELS: dict[str, dict[str, Any]] = {
 
 # The settings that only some models read, and those models.
 READ_BY = {
-    "K": ("appnp", "ngcn"),
-    "alpha": ("appnp", "ppnp"),
+    "K": ("appnp", "pprgo", "ngcn"),
+    "alpha": ("appnp", "ppnp", "pprgo"),
+    "top_k": ("pprgo",),
+    "eps": ("pprgo",),
+    "batch_size": ("pprgo",),
     "heads": ("gat", "ngcn"),
     "layers": tuple(model for model in MODELS if model != "ngcn"),
     "edge_dropout": tuple(model for model in MODELS if model != "mlp"),
@@ -56,18 +60,21 @@ MEANINGS = {
     "layers": "layers; for jk, convolutions",
     "heads": "heads of gat and ngcn",
     "dropout": "dropout on features and hidden units",
-    "edge_dropout": "dropout on edges, attention weights or the PPR matrix",
+    "edge_dropout": "dropout on edges, attention weights or PageRank scores",
     "learning_rate": "Adam's step size",
     "weight_decay": "λ in the loss term (λ/2)·ΣW²",
     "decay": "which weight matrices that term covers",
     "stopping": "stop early by accuracy and loss, by loss alone, or never",
     "max_epochs": "the most epochs to run",
     "patience": "epochs without progress before stopping",
+    "top_k": "PageRank neighbours of each labelled node in pprgo",
+    "eps": "accuracy of pprgo's PageRank scores",
+    "batch_size": "labelled nodes in each update of pprgo",
 }
 
 # The settings that release 0.1.0 lacked, each with the value that its stored runs stand for. The
 # key of a run leaves out a setting that has this value, so these values must never change.
-LATER_SETTINGS: dict[str, Any] = {}
+LATER_SETTINGS: dict[str, Any] = {"top_k": 32, "eps": 1e-4, "batch_size": 512}
 
 CHOICES = {
     "model": tuple(MODELS),
@@ -76,6 +83,7 @@ CHOICES = {
 }
 PSEUDO_LABELS = ("co-training", "self-training", "union", "intersection")
 _LEAST = {"hidden": 1, "layers": 1, "heads": 1, "K": 0, "max_epochs": 1, "patience": 1}
+_LEAST |= {"top_k": 1, "batch_size": 1}
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,9 @@ class Settings:
     stopping: str = "paper"
     max_epochs: int = 10_000
     patience: int = 100
+    top_k: int = 32
+    eps: float = 1e-4
+    batch_size: int = 512
 
     def __post_init__(self) -> None:
         def require(name: str, holds: bool, expected: str) -> None:
@@ -123,7 +134,8 @@ class Settings:
         for name in ("dropout", "edge_dropout"):
             require(name, 0 <= getattr(self, name) < 1, "in [0, 1)")
         require("alpha", 0 <= self.alpha <= 1, "in [0, 1]")
-        require("learning_rate", 0 < self.learning_rate < math.inf, "positive and finite")
+        for name in ("learning_rate", "eps"):
+            require(name, 0 < getattr(self, name) < math.inf, "positive and finite")
         require("weight_decay", 0 <= self.weight_decay < math.inf, "finite and not negative")
 
 
@@ -136,7 +148,7 @@ def settings_for(model: str = "appnp", dataset: str | None = None, **overrides: 
     0.02
     >>> settings_for("gcn", alpha=0.2)
     Traceback (most recent call last):
-    ValueError: alpha is for appnp, ppnp, not for gcn
+    ValueError: alpha is for appnp, ppnp, pprgo, not for gcn
     """
     settings = Settings(model=model, **MODELS.get(model, {}))
     if dataset == "ms_academic":

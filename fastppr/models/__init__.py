@@ -1,8 +1,9 @@
 """Node classifiers as torch modules: `model(x, graph)` gives logits [N, classes].
 
 `x` is a tensor [N, D] or `SparseFeatures`, and `graph` is a `Graph`. A model may also have
-`restrict(x, graph, index)`, which prepares a function for the logits of those rows alone, and
-`capturable`, which says that it never waits for the GPU; the training loop uses both.
+`restrict(x, graph, index)`, which prepares a function for the logits of those rows alone,
+`mini_batches(x, graph, index)`, which prepares such a function for each of several parts of
+`index`, and `capturable`, which says that it never waits for the GPU. The training loop uses them.
 """
 
 import torch
@@ -11,9 +12,10 @@ from fastppr.models.gat import GAT
 from fastppr.models.gcn import GCN, JK, NGCN
 from fastppr.models.mlp import MLP
 from fastppr.models.pagerank import APPNP, PPNP
+from fastppr.models.pprgo import PPRGo
 from fastppr.settings import Settings
 
-__all__ = ["APPNP", "GAT", "GCN", "JK", "MLP", "NGCN", "PPNP", "build"]
+__all__ = ["APPNP", "GAT", "GCN", "JK", "MLP", "NGCN", "PPNP", "PPRGo", "build"]
 
 
 def build(settings: Settings, num_features: int, num_classes: int) -> torch.nn.Module:
@@ -29,6 +31,9 @@ def build(settings: Settings, num_features: int, num_classes: int) -> torch.nn.M
             return APPNP(MLP(*shape, s.layers, s.dropout), s.K, s.alpha, s.edge_dropout)
         case "ppnp":
             return PPNP(MLP(*shape, s.layers, s.dropout), s.alpha, s.edge_dropout)
+        case "pprgo":
+            network = MLP(*shape, s.layers, s.dropout)
+            return PPRGo(network, s.K, s.alpha, s.edge_dropout, s.top_k, s.eps, s.batch_size)
         case "mlp":
             return MLP(*shape, s.layers, s.dropout)
         case "gat":
