@@ -1,6 +1,6 @@
 """Time and memory from an edge list on disk to a prepared `Graph`, at three sizes.
 
-    python benchmarks/loading.py
+    python -m benchmarks.loading
 
 The graphs are generated: uniformly random edges, ten for each node, which leaves the caches no
 locality to use. A tenth of the nodes have labels. Each run has a process of its own, and reads
@@ -8,9 +8,7 @@ files that the system has cached.
 """
 
 import argparse
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -22,7 +20,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastppr import Graph, own
+from benchmarks.measure import Table
+from fastppr import Graph, reading
+from fastppr.experiments.memory import watch_peak
 
 # Form: the prefix of ids, the separator, and whether there are weights.
 FORMS = {"numbers": ("", ",", False), "text": ("user_", "\t", True)}
@@ -45,17 +45,12 @@ def write_files(folder: Path, count: int, form: str) -> None:
 
 
 def measure(folder: Path) -> tuple[float, float, float]:
-    """Seconds to read and join, seconds in all, and the rise of the peak memory in MB."""
-
-    def peak() -> float:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-
-    before, start = peak(), time.perf_counter()
-    dataset = own.load(folder / "edges", folder / "labels")
+    """Seconds to read and join, seconds in all, and the rise of the peak memory in MiB."""
+    growth, start = watch_peak(), time.perf_counter()
+    dataset = reading.load(folder / "edges", folder / "labels")
     read = time.perf_counter() - start
     Graph(dataset.adjacency)
-    return read, time.perf_counter() - start, peak() - before
+    return read, time.perf_counter() - start, growth()
 
 
 def in_new_process(function, *arguments):
@@ -69,8 +64,7 @@ def main() -> None:
     parser.add_argument("--forms", choices=FORMS, nargs="+", default=list(FORMS))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    print("| ids | edges | file, MB | read and join, s | with `Graph`, s (range) | memory, MB |")
-    print("|---|---|---|---|---|---|")
+    table = Table("ids", "edges", "file, MB", "read and join, s", "with `Graph`, s", "memory, MiB")
     for form in args.forms:
         for count in (int(millions * 1e6) for millions in args.millions):
             with tempfile.TemporaryDirectory() as name:
@@ -79,12 +73,8 @@ def main() -> None:
                 size = (folder / "edges").stat().st_size / 1e6
                 runs = [in_new_process(measure, folder) for _ in range(args.repeats)]
             read, total, memory = zip(*runs, strict=True)
-            print(
-                f"| {form} | {count:,} | {size:.0f} | {statistics.median(read):.1f} | "
-                f"{statistics.median(total):.1f} ({min(total):.1f} to {max(total):.1f}) | "
-                f"{max(memory):,.0f} |",
-                flush=True,
-            )
+            spread = f"{statistics.median(total):.1f} ({min(total):.1f} to {max(total):.1f})"
+            table.add(form, f"{count:,}", round(size), statistics.median(read), spread, max(memory))
 
 
 if __name__ == "__main__":

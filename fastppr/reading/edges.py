@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from fastppr.reading.ids import counts_rows, read_id_column, row_ids
+from fastppr.reading.ids import read_id_column, row_ids
 from fastppr.reading.numbers import is_number, read_numbers
 from fastppr.reading.options import Options
-from fastppr.reading.table import MANY, Matrix, Table, to_column
+from fastppr.reading.table import MANY, Matrix, Table, counts_up, to_column
 
 FLAG = "--edge-columns SOURCE,TARGET[,WEIGHT]"
 
@@ -60,7 +60,7 @@ def _columns(table: Table) -> list[int]:
     source, target = table.named("source"), table.named("target")
     strengths = [at for at in table.named("strength") if any(map(is_number, table.sample(at)))]
     weight = table.named("weight") or (strengths if width > 2 else [])
-    ends = [at for at in range(width) if at not in weight + table.named("index")]
+    ends = sorted(set(range(width)) - {*weight, *table.named("index")})
     if len(source) == len(target) == 1:
         ends = source + target
     if len(ends) != 2 or len(weight) > 1:
@@ -77,7 +77,7 @@ def _check_third_column(table: Table) -> None:
         cause = "1,3 if the middle column names a relation, or 1,2 or 1,2,3 if it is the target"
     elif all(re.fullmatch(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?", value) for value in third):
         cause = "1,2 if the third column holds times, or 1,2,3 if it holds weights"
-    elif len(third) > 1 and counts_rows(first) and all(map(str.isdecimal, third)):
+    elif len(third) > 1 and counts_up(first) and all(map(str.isdecimal, third)):
         cause = "2,3 if the first column numbers the rows, or 1,2,3 if it is the source"
     elif top[0] == top[1] and top[2] == str(len(table) - 1) and len(table) > MANY:
         cause = "1,2,3, and --header edges if this line gives the size of a MatrixMarket matrix"

@@ -93,9 +93,10 @@ def _decode(path: Path, encoding: str) -> str:
 
 def _sheet_as_csv(path: Path, role: str) -> str:
     """The sheet that is named for the role, or else the only one that has cells."""
-    book = CalamineWorkbook.from_path(str(path), load_merged_cells=False)
+    book = CalamineWorkbook.from_path(str(path))
     names = [name for name in book.sheet_names if name.casefold() == role] or book.sheet_names
-    sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names]
+    opened = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sheets = [sheet.to_python(skip_empty_area=False) for sheet in opened]
     if sum(map(bool, sheets)) > 1:
         raise ValueError(f"it has the sheets {listing(names)}; name one of them '{role}'")
     text = io.StringIO()

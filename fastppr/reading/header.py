@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from fastppr.reading.numbers import is_number
 from fastppr.reading.options import Options
-from fastppr.reading.table import EMPTY, Table, listing, means
+from fastppr.reading.table import EMPTY, Table, counts_up, listing, means
 
 
 def has_names(row: list[str], role: str) -> bool:
@@ -50,27 +50,34 @@ def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
     if role == "ids" or len(first) == 1:
         named = not first[0] or has_names(first, role) or first[0].casefold() in ("seed", "seeds")
         return named, not named
-    below = [body.sample(at) for at in range(len(first))]
-    numeric = [bool(values) and all(map(is_number, values)) for values in below]
-    if first == [str(at) for at in range(len(first))] and body.separator != " ":
-        # pandas writes 0,1 above columns without names. In sorted data, 0 or 1 comes again next.
-        text = any(values and not any(map(is_number, values)) for values in below)
-        following = {value for values in below[: 1 + (role == "edges")] for value in values[:1]}
-        again = not following or bool(following & ({"0", "1"} if role == "edges" else {"1"}))
-        return text, not text and again and role != "features"
+    if counts_up(first) and first[0] == "0" and body.separator != " ":
+        return _evidence_on_pandas_header(body, role)
     words = [at for at, c in enumerate(first) if c.casefold() not in EMPTY and not is_number(c)]
-    header = not first[0] or has_names(first, role) or any(numeric[at] for at in words)
+    above_numbers = (values and all(map(is_number, values)) for values in map(body.sample, words))
+    header = not first[0] or has_names(first, role) or any(above_numbers)
 
     def recurs(at: int, columns: list) -> bool:
         return bool(first[at]) and any(pc.index(c, first[at]).as_py() >= 0 for c in columns)
 
     if role == "edges":
-        ends = range(len(first))[:2] if first[0] else ()
+        ends = (0, 1) if first[0] else ()
         data = any(is_number(first[at]) or recurs(at, body.columns[:2]) for at in ends)
     else:
+        # A header can repeat by chance in a column, as 0 does in user,0,1,2 or y does in id,y.
         names = [at for at in words if has_names([first[at]], role)]
-        cells = names or (words if header else range(len(first)))
+        numbered = len(first) > 2 and counts_up(first[1:])
+        cells = names or (words if header or numbered else range(len(first)))
         data = is_number(first[0]) or any(recurs(at, body.columns[at : at + 1]) for at in cells)
-    # Years can name the columns of features; no other number names a column.
+    # Whole numbers, such as years, can name the columns of features. No other number names one.
     numbers = [c for c in first if is_number(c) and not (role == "features" and c.isdecimal())]
     return header, data or (bool(numbers) and not header)
+
+
+def _evidence_on_pandas_header(body: Table, role: str) -> tuple[bool, bool]:
+    """pandas writes 0,1 above columns without names. In sorted data, a low id comes next."""
+    below = [body.sample(at) for at in range(len(body.columns))]
+    if any(values and not any(map(is_number, values)) for values in below):
+        return True, False
+    if role == "edges":
+        return False, not len(body) or bool({*below[0][:1], *below[1][:1]} & {"0", "1"})
+    return False, role == "labels" and below[0][:1] == ["1"]

@@ -14,11 +14,11 @@ ROUNDED = "has ids that a spreadsheet or a float has rounded: {}; export them as
 
 def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> int:
     """The column named as ids, or else the first. Row numbers give way to a column of names."""
-    named = [at for at in table.named("id") if at not in taken]
-    free = [at for at in range(len(table.columns)) if at not in taken]
+    free = sorted(set(range(len(table.columns))) - set(taken))
+    named = [at for at in table.named("id") if at in free]
     if not free or any(table.text(at) != table.text(named[0]) for at in named[1:]):
         raise table.unclear("the node ids", flag)
-    rest = [at for at in free if at not in table.named("index")]
+    rest = sorted(set(free) - set(table.named("index")))
     if named or not rest or rest[0] == free[0] or pa.types.is_floating(table.columns[rest[0]].type):
         return (named or free)[0]
     index, others = table.sample(free[0]), table.sample(rest[0])
@@ -29,14 +29,9 @@ def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> in
     return rest[0] if any(text[0].isalpha() for text in others) else free[0]
 
 
-def counts_rows(values: list[str]) -> bool:
-    """Whether these merely number the rows, from 0 or from 1."""
-    return any(values == [str(start + at) for at in range(len(values))] for start in (0, 1))
-
-
 def read_id_column(table: Table, column: int, options: Options) -> pa.DictionaryArray:
     """The ids, which must be present and of one kind."""
-    ids = table.text(column).combine_chunks().dictionary_encode()
+    ids = _encoded(table.text(column))
     distinct = ids.dictionary
 
     def refuse(wrong: pa.Array, cause: str) -> None:
@@ -60,6 +55,17 @@ def read_id_column(table: Table, column: int, options: Options) -> pa.Dictionary
         markers = pc.is_in(pc.ascii_lower(distinct), pa.array(MISSING))
         refuse(markers, "has ids that mark a missing value: {}; " + AS_TYPED)
     return ids
+
+
+def _encoded(text: pa.ChunkedArray) -> pa.DictionaryArray:
+    """Ids that are plain integers are hashed as such, which is faster."""
+    digits = (
+        pc.all(pc.ascii_is_decimal(text)).as_py() and pc.max(pc.binary_length(text)).as_py() < 19
+    )
+    if not digits or pc.any(pc.not_equal(text.filter(pc.starts_with(text, "0")), "0")).as_py():
+        return text.combine_chunks().dictionary_encode()
+    ids = text.cast(pa.int64()).combine_chunks().dictionary_encode()
+    return pa.DictionaryArray.from_arrays(ids.indices, ids.dictionary.cast(pa.string()))
 
 
 def row_ids(matrix: Matrix) -> pa.Array:

@@ -14,12 +14,12 @@ from fastppr.data import Dataset, Split
 from fastppr.reading.edges import Edges
 from fastppr.reading.encoder import Encoder
 from fastppr.reading.features import FeatureRows, for_nodes
-from fastppr.reading.ids import check_spelling, counts_rows, read_id_column
+from fastppr.reading.ids import check_spelling, read_id_column
 from fastppr.reading.inputs import is_path, open_input, read_inputs
 from fastppr.reading.labels import Labels
 from fastppr.reading.leaks import copied_column
 from fastppr.reading.options import Options
-from fastppr.reading.table import Table, listing
+from fastppr.reading.table import Table, counts_up, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options
 
 def _shifted(ids: pa.Array, edges: Edges) -> bool:
     """Whether the ids number the rows from 1 while the nodes count from 0, or the reverse."""
-    if not counts_rows(ids[:100].to_pylist()):
+    if not counts_up(ids[:100].to_pylist()):
         return False
     zero, last = pc.is_in(["0", str(len(ids))], edges.nodes).to_pylist()
     return last and not zero if ids[0].as_py() == "0" else zero and not last

@@ -76,9 +76,9 @@ def labels_from_matrix(matrix: Matrix, ids: pa.Array, options: Options) -> Label
 
 def _columns(table: Table, split: int | None) -> tuple[int, int]:
     """The labels are the column named so, or else the only one that can be meant."""
-    index = table.named("index")
+    index, ids = table.named("index"), table.named("id")
     free = [at for at in range(len(table.columns)) if at != split and at not in index]
-    others = [at for at in free if at not in table.named("id")]
+    others = [at for at in free if at not in ids]
     if len(free) + len(index) < 2:
         raise ValueError(f"{table.origin} has one column, but needs a node id and a label")
     found = [at for at in table.named("label") if at != split] or others[len(free) == 2 :] or others

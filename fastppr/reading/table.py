@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ EMPTY = MISSING | {"", "na", "none", "-"}
 MANY = 10  # what fewer values have in common may be chance
 
 
+@lru_cache(1 << 16)  # a wide table asks about the same few values many times
 def means(name: str, kind: str) -> bool:
     return re.fullmatch(NAMES[kind], re.sub(r"[\s_.:-]", "", name.casefold())) is not None
 
@@ -38,6 +39,11 @@ def listing(items: Sequence[str], limit: int = 5) -> str:
 def first_true(mask: pa.Array | pa.ChunkedArray) -> int | None:
     at = pc.index(mask, True).as_py()
     return None if at < 0 else at
+
+
+def counts_up(values: list[str]) -> bool:
+    """Whether these merely count up, from 0 or from 1."""
+    return any(values == [str(start + at) for at in range(len(values))] for start in (0, 1))
 
 
 def to_column(values: Any) -> pa.ChunkedArray:

@@ -61,9 +61,9 @@ def read_text(origin: str, text: str, role: str, options: Options, sheet: bool =
     elif any(separator + ' "' in line for line in head):  # Arrow wants no space before a quote
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
     padded = not text.isascii() or any(gap in text for gap in " \t" if gap != separator)
-    quotes, numbers = '"' in text, numbers[rows]
+    spanning, numbers = bool(numbers[-1] > len(numbers)), numbers[rows]
     del text, body, rows
-    columns = _parse(origin, lines, numbers, separator, width, quotes)
+    columns = _parse(origin, lines, numbers, separator, width, spanning)
     columns = [pc.utf8_trim_whitespace(column) for column in columns] if padded else columns
     table = Table(origin, None, columns, numbers, "" if sheet else separator, notes)
     return with_header(table, role, options)
@@ -81,7 +81,8 @@ def _records(origin: str, text: str) -> tuple[pa.Array, np.ndarray]:
         return pa.LargeStringArray.from_buffers(len(ends) - 1, *map(pa.py_buffer, (ends, data)))
 
     lines, starts = split_at(offsets), np.ones(len(offsets), bool)
-    odd = iter(np.flatnonzero(pc.count_substring(lines, '"').to_numpy() % 2) if '"' in text else ())
+    quoted = lines[: np.searchsorted(offsets, data.rfind(b'"'), "right")]
+    odd = iter(np.flatnonzero(pc.count_substring(quoted, '"').to_numpy() % 2))
     for opening in odd:
         if re.search(r'(^|^[^#%].*[,;|\t] ?|^[,;|\t])"([^"]|"")*$', lines[opening].as_py()):
             closing = next(odd, None)
@@ -137,8 +138,8 @@ def _first_line(lines: list[str], separator: str, width: int, role: str) -> tupl
     rows, start = [_split(line, separator) for line in lines], 0
     for at, row in enumerate(rows[: min(TITLE_LINES, len(rows) - 1)] if width > 1 else []):
         below, named = rows[at + 1 :], has_names(row, role)
-        values = {cell for other in below if not has_names(other, role) for cell in other}
-        if is_number(row[0]) or any(cell in values and not is_number(cell) for cell in row if cell):
+        values = {cell for other in below if not has_names(other[:8], role) for cell in other[:8]}
+        if is_number(row[0]) or any(c and c in values and not is_number(c) for c in row[:8]):
             break  # this is data
         if named and len(row) == width and row[1] and not has_names(below[0], role):
             return at, lines[at]
@@ -162,7 +163,7 @@ def _from_networkx(origin: str, lines: pa.Array, numbers: np.ndarray) -> Table:
 
 
 def _parse(
-    origin: str, lines: pa.Array, numbers: np.ndarray, separator: str, width: int, quotes: bool
+    origin: str, lines: pa.Array, numbers: np.ndarray, separator: str, width: int, spanning: bool
 ) -> list[pa.ChunkedArray]:
     # R quotes all text, so that its bare NA is a missing value and "NA" is a name.
     head = _to_list(lines[:SAMPLE_LINES])
@@ -179,7 +180,7 @@ def _parse(
             pa.BufferReader(lines.buffers()[2]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quotes, invalid_row_handler=refuse
+                delimiter=separator, newlines_in_values=spanning, invalid_row_handler=refuse
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),

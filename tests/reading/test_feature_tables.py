@@ -1,6 +1,7 @@
 """Ordinary tables become numbers, and a stored encoder reads new tables in the same way."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -165,3 +166,9 @@ def test_numbers_can_be_declared_categories(load):
 def test_a_repeated_row_counts_once(load):
     graph = load(ring("abc"), features="id,x\na,1\na,1\na,1\nb,5\nc,\n")
     assert columns_of(graph)["x"] == [1, 5, 3]
+
+
+def test_the_manuals_example_runs():
+    page, names = (Path(__file__).parents[2] / "docs/files.md").read_text("utf-8"), {}
+    exec(page.partition("```python\n")[2].partition("```")[0], names)
+    assert columns_of(names["graph"])["city=rome"] == [0, 1, 0]

@@ -129,15 +129,16 @@ def test_read_edges_leaves_a_datasets_labels_alone(tmp_path):
     assert (graph.num_nodes, graph.adjacency.nnz, graph.labels) == (30, 2, None)
 
 
-def test_the_flags_load_no_large_library_and_reading_loads_no_torch():
-    code = (
+def test_the_flags_load_no_large_library_and_reading_loads_no_torch(tmp_path):
+    script = tmp_path / "fastppr"  # only a program of this name puts off loading torch
+    script.write_text(
         "import sys, fastppr.cli.reading\n"
         "assert not {'torch', 'numpy', 'pandas'} & {*sys.modules}\n"
         "import fastppr.reading\n"
         "fastppr.reading.load([(0, 1)], {0: 'a'}, [[1.0], [2.0]])\n"
         "assert not {'torch', 'sklearn'} & {*sys.modules}"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, script], check=True)
 
 
 def test_every_option_has_a_flag_that_reaches_it():

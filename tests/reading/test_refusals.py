@@ -47,6 +47,7 @@ AMBIGUOUS = [
     ({"labels": "id,label\nann,red\nzoe\u0308,blue\n"}, "--as-typed", 8),
     ({"edges": "01 02\n03 10\n", "labels": "1 a\n2 a\n3 b\n10 b\n"}, "--as-typed", 7),
     ({"edges": "1 2\n", "features": "0,1,2\n1,5,6\n2,7,8\n"}, "--header features", 2),
+    ({"edges": "a b\nb a\n", "features": "who,0,1\na,0,1\nb,1,1\n"}, "--header features", 2),
     ({"features": FEATURES + "Total,36,32\n"}, "--as-typed", 9),
     ({"edges": "0 1\n", "features": ",doc,x\n0,1,0.5\n1,0,1.5\n"}, "--feature-id doc", 2),
     (
