@@ -11,7 +11,13 @@ from ._core.dropout import draw_seed, drop
 from ._core.feature_matrix import Dense, Entries
 from ._core.feature_tensor import FeatureTensor, drop_features
 from ._core.stored import check_format
-from ._core.torch_compat import eager_only, is_plain, transforming
+from ._core.torch_compat import (
+    eager_only,
+    is_plain,
+    is_program_constant,
+    transforming,
+    without_subclass_overrides,
+)
 
 FORMAT_VERSION = 1  # of pickled SparseFeatures
 _UNPICKLING = object()
@@ -90,17 +96,18 @@ def sparse_linear(
     """
     if not isinstance(features, SparseFeatures):
         raise TypeError(f"features must be SparseFeatures, got {checks.describe(features)}")
-    if features.requires_grad:
+    with without_subclass_overrides():  # A tracer would form the dense matrix to read these.
+        columns, on, requires_grad = features.shape[1], features.device, features.requires_grad
+    if requires_grad:
         raise ValueError("sparse_linear gives no gradient to the features; use features @ weight")
     checks.dense_floats("weight", weight)
-    if weight.dim() != 2 or weight.shape[0] != features.shape[1]:
-        raise ValueError(
-            f"weight must have shape [{features.shape[1]}, F], got {list(weight.shape)}"
-        )
-    checks.same_device("weight", weight, "the feature matrix", features.device)
+    if weight.dim() != 2 or weight.shape[0] != columns:
+        raise ValueError(f"weight must have shape [{columns}, F], got {list(weight.shape)}")
+    checks.same_device("weight", weight, "the feature matrix", on)
     dropout = checks.fraction("dropout", dropout)
     key = draw_seed(dropout, seed, weight.device)
-    if (is_plain(weight) or transforming()) and isinstance(features._matrix, Entries):
+    is_fixed = is_plain(weight) or transforming() or is_program_constant(features)
+    if is_fixed and isinstance(features._matrix, Entries):
         return features._matrix.times(weight, features._transposed, dropout, key)
     # A tracer must see the features as a tensor, or it would take them for constants.
     dtype = checks.working_dtype(weight.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, device, graph_cache, graph_formats
+from . import checks, graph_cache, graph_formats
 from .graph_formats import GraphInput
 from .operator import Operator
 from .plan import Plan
@@ -111,7 +111,7 @@ class Entries:
 
     def moved(self, to: torch.device) -> "Entries":
         moved = Entries(Pattern(self.pattern.edges.to(to), self.shape), self.values.to(to))
-        if device.has_kernels(moved.device) and not moved.is_traced:
+        if not moved.is_traced:
             moved.prepare()
         return moved
 

@@ -99,7 +99,7 @@ class FeatureTensor(ReadOnlyTensor):
 def drop_features(x: Tensor, p: float, seed: Tensor) -> Tensor:
     """Carries dropout to the dispatcher in one piece. This body serves dense features.
 
-    Exported programs store the call, so its schema is a stored format.
+    A saved program that calls `sparse_linear` on an input holds this call, so its schema is fixed.
     """
     return native.drop(x.to(checks.working_dtype(x.dtype)), None, seed, p).to(x.dtype)
 
@@ -116,7 +116,7 @@ def _catch_dropout(
     # A gradient to the features needs a mask for their zeros too.
     if input.requires_grad or input.dtype not in checks.FLOATS:
         return None
-    if torch.jit.is_tracing() or transforming() or not device.has_kernels(input.device):
+    if torch_compat.is_saving_program() or transforming() or not device.has_kernels(input.device):
         return None
     return drop_features(input, p, draw_seed(p, None, input.device))
 
@@ -147,7 +147,6 @@ def _can_multiply(x: Any, other: Tensor, axis: int, other_axis: int) -> bool:
         and (other.layout, other.dtype, other.device) == (torch.strided, x.dtype, x.device)
         and other.dim() == 2
         and x.shape[axis] == other.shape[other_axis]
-        and device.has_kernels(x.device)
     )
 
 
@@ -191,9 +190,11 @@ def _transpose(x: FeatureTensor, first: int = 0, second: int = 1) -> Any:
     return x._of(x._matrix, not x._transposed)
 
 
-def _copy(x: FeatureTensor, dtype: Any = None, device: Any = None, **options: Any) -> Any:
+def _copy(x: FeatureTensor, dtype: Any = None, **options: Any) -> Any:
+    to = options.get("device") or x.device
     if (
         x._transposed
+        or not device.has_kernels(to)
         or (dtype is not None and dtype.is_complex)
         or options.get("layout") not in (None, torch.strided)
         or options.get("memory_format")
@@ -202,7 +203,7 @@ def _copy(x: FeatureTensor, dtype: Any = None, device: Any = None, **options: An
     ):
         return NotImplemented
     matrix = x._matrix if dtype is None else x._matrix.cast(dtype)
-    return x._of(matrix if device in (None, x.device) else matrix.moved(device))
+    return x._of(matrix if to == x.device else matrix.moved(to))
 
 
 def _rows(x: FeatureTensor, select: Selection) -> Any:

@@ -61,6 +61,10 @@ class ReadOnlyTensor(Tensor):
         if function in _DIRECT_WRITES and isinstance(args[0], ReadOnlyTensor):
             raise _refusal(function.__name__)
         with torch_compat.without_subclass_overrides():
+            if torch_compat.is_saving_program():
+                args, kwargs = torch_compat.map_instances(
+                    ReadOnlyTensor, _for_program, (args, kwargs)
+                )
             return function(*args, **(kwargs or {}))
 
     @classmethod
@@ -90,6 +94,9 @@ class ReadOnlyTensor(Tensor):
 
     def __dlpack__(self, **options: Any) -> Any:  # type: ignore[override]
         return self.to_dense().__dlpack__(**options)
+
+    def data_ptr(self) -> int:
+        raise RuntimeError("SparseFeatures have no address; use the copy that .to_dense() returns")
 
     def share_memory_(self) -> "ReadOnlyTensor":
         """Does nothing: a copy in another process cannot come to differ."""
@@ -126,6 +133,14 @@ def values_of(x: ReadOnlyTensor) -> Tensor:
     return x._dense_values()
 
 
+def _for_program(x: ReadOnlyTensor) -> Tensor:
+    """A saved program can hold only plain tensors as its constants."""
+    if not torch_compat.is_program_constant(x):
+        return x
+    with torch_compat.unrecorded():
+        return values_of(x)
+
+
 def _dispatch(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for argument in args:
         if isinstance(argument, ReadOnlyTensor):
@@ -145,4 +160,6 @@ def _dispatch(operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     result = operation(*args, **kwargs)
     if operation.is_view or operation.overloadpacket in _UNDECLARED_VIEWS:
         return torch_compat.map_instances(Tensor, ReadOnlyTensor, result)
+    if isinstance(result, Tensor) and result.layout is not torch.strided:
+        return result.clone()  # The constructors of sparse tensors keep the values they are given.
     return result

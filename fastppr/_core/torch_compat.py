@@ -261,3 +261,31 @@ def has_hooks(module: torch.nn.Module) -> bool:
     """Whether a hook on `module` would miss it if its result were computed without calling it."""
     forward = module._forward_hooks or module._forward_pre_hooks
     return bool(forward or module._backward_hooks or module._backward_pre_hooks)
+
+
+def is_saving_program() -> bool:
+    """Whether `torch.jit.trace`, or `torch.export` without the compiler, is recording."""
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    return torch._C._is_tracing() or torch.compiler.is_exporting()
+
+
+def is_program_constant(x: Tensor) -> bool:
+    """Whether such a program is being recorded, and `x` follows none of its inputs or buffers."""
+    if not is_saving_program():
+        return False
+    if torch._C._is_tracing():
+        return torch._C._get_value_trace(x).node().kind() == "prim::Constant"  # type: ignore[attr-defined]
+    return not torch._subclasses.fake_tensor.is_fake(x)
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Tensors made inside are constants of the program that is being recorded."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with making_constants():
+            yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]

@@ -56,7 +56,7 @@ list(x); x.flip(0); x.roll(1); x.repeat(2, 1)
 torch.cat([x, OTHER], 1); torch.cat([x, x]); torch.stack([x, x]); x.tril(); x.masked_fill(x == 0, 7)
 x.clone(); x.detach(); x.data; x.contiguous(); x.cpu(); x.float(); x.double(); x.bfloat16(); x.int()
 x.bool(); x.to(torch.complex64); x.to("cpu", torch.float64, copy=True); x.type_as(IDS); x.to(IDS)
-x.type(torch.DoubleTensor); x.to("meta").shape; x.to_dense(); x.to_dense(torch.float64)
+x.type(torch.DoubleTensor); x.to("meta")[1:].shape; x.to_dense(); x.to_dense(torch.float64)
 x.to_sparse().to_dense(); x.to_sparse_csr().values()
 torch.as_tensor(x); torch.asarray(x, copy=True)
 torch.zeros_like(x); torch.ones_like(x).add_(x)
@@ -192,4 +192,9 @@ def test_copies_do_not_reach_the_features(pair):
     for _ in range(3):  # The dense matrix is kept from its second use.
         for result in (x.to_dense(), x + 0, x.t().contiguous(), x[0].clone(), torch.from_dlpack(x)):
             result.fill_(9)
+        torch.sparse_coo_tensor(
+            [range(D)], x[0], is_coalesced=True, check_invariants=True
+        ).values().fill_(9)
+    with pytest.raises(RuntimeError, match="no address"):
+        x.data_ptr()
     assert torch.equal(x, dense)

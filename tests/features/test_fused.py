@@ -1,6 +1,7 @@
 """What SparseFeatures run without the dense matrix, alone and under torch's and PyG's tools."""
 
 import copy
+import io
 import pickle
 
 import numpy as np
@@ -91,6 +92,7 @@ def test_repeated_entries_add_up_and_are_dropped_together():
         ("a tensor, an array or a SciPy matrix", ()),
         (r"shape \[N, D\]", torch.ones(3)),
         ("must be real", torch.eye(2) * 1j),
+        ("with values", torch.eye(2, device="meta")),
         ("require grad", torch.eye(2, requires_grad=True)),
         (r"element \[1, 0\] is nan", torch.tensor([[1, 1], [torch.nan, 1]])),
         (r"element \[0, 7\] is inf", F.pad(torch.tensor([[torch.inf]]), (7, 0))),
@@ -269,6 +271,30 @@ def test_traced_sparse_linear_reads_the_features_that_it_is_given(x, name):
 
     program = TRACERS[name](product, x)
     assert_close([program(x), program(other)], [product(x), product(other)])
+
+
+def saved_and_loaded(name, module, example):
+    file = io.BytesIO()
+    if name == "trace":
+        torch.jit.save(torch.jit.trace(module, example), file)
+        return torch.jit.load(io.BytesIO(file.getvalue()))
+    torch.export.save(torch.export.export(module, (example,)), file)
+    return torch.export.load(io.BytesIO(file.getvalue())).module()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["trace", "export"])
+@pytest.mark.parametrize("product", [torch.mm, fastppr.sparse_linear])
+def test_saved_programs_hold_features_as_constants(x, dense, name, product, request):
+    class Holder(torch.nn.Module):
+        def forward(self, w):
+            return product(self.x, w)
+
+    if product is fastppr.sparse_linear:
+        request.getfixturevalue("never_dense")
+    holder, w = Holder(), torch.randn(D, 3)
+    holder.x = x
+    assert_close(saved_and_loaded(name, holder, w)(2 * w), dense @ (2 * w))
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
