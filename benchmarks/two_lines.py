@@ -63,6 +63,7 @@ def eight_heads(features: int, classes: int) -> TwoLayers:
 
 
 FAST_APPNP = partial(PredictThenPropagate, layer=fastppr.nn.APPNP)
+WITH_DROPOUT = partial(FAST_APPNP, dropout=fastppr.nn.Dropout)
 MODELS = {
     "gcn": partial(narrow, pyg.GCNConv),
     "gat": partial(narrow, pyg.GATConv),
@@ -113,7 +114,7 @@ class Script:
 
 
 def sides(model: str, data: Data) -> dict[str, tuple[Callable, Tensor]]:
-    """The model and features of each variant. The first is PyG's, and the last is the fastest."""
+    """The model and features of each variant. The first is PyG's own."""
     wrapped = fastppr.SparseFeatures(data.x)
     if model != "appnp":
         return {"PyG": (MODELS[model], data.x), "wrapped": (MODELS[model], wrapped)}
@@ -121,6 +122,7 @@ def sides(model: str, data: Data) -> dict[str, tuple[Callable, Tensor]]:
         "PyG": (PredictThenPropagate, data.x),
         "import only": (FAST_APPNP, data.x),
         "two lines": (FAST_APPNP, wrapped),
+        "and Dropout": (WITH_DROPOUT, wrapped),
     }
 
 
@@ -148,19 +150,16 @@ def dense(options: argparse.Namespace) -> None:
     """APPNP on generated features [N, 256], from mostly zeros to none, on the last graph."""
     data = load(options.graphs[-1])
     table = Table("nonzero", "PyG ms", "import ms", "and wrapped ms", "and Dropout ms", "both ms")
-    with_dropout = partial(FAST_APPNP, dropout=fastppr.nn.Dropout)
-    for density in (0.1, 0.25, 0.5, 1.0):
+    for density in (0.1, 0.24, 0.3, 1.0):
         shape = (data.num_nodes, 256)
-        data.x = torch.randn(shape).where(
-            torch.rand(shape) < 0.99 * density + 0.01 * (density == 1), 0
-        )
+        data.x = torch.randn(shape).where(torch.rand(shape) < density, 0)
         wrapped = fastppr.SparseFeatures(data.x)
         variants = {
             "PyG": (PredictThenPropagate, data.x),
             "import": (FAST_APPNP, data.x),
             "wrapped": (FAST_APPNP, wrapped),
-            "Dropout": (with_dropout, data.x),
-            "both": (with_dropout, wrapped),
+            "Dropout": (WITH_DROPOUT, data.x),
+            "both": (WITH_DROPOUT, wrapped),
         }
         table.add(f"{density:.0%}", *time_epochs(variants, data, options.rounds))
 
@@ -171,8 +170,8 @@ def accuracy(options: argparse.Namespace) -> None:
     for model in options.models:
         for name in options.graphs:
             data, cells = load(name), []
-            first, *_, last = sides(model, data).values()
-            for make, x in (first, last):
+            variants = sides(model, data)
+            for make, x in (variants["PyG"], variants.get("two lines") or variants["wrapped"]):
                 scores = []
                 for seed in range(options.seeds):
                     script = Script(make, data, x, seed)

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -386,3 +387,15 @@ def test_the_dropout_module_uses_the_kernels_unless_in_place(x, never_dense):
     assert torch.equal(fastppr.nn.Dropout()(ones), wanted)
     assert isinstance(fastppr.nn.Dropout()(x), SparseFeatures)
     assert fastppr.nn.Dropout(inplace=True)(ones) is ones and ones.min() == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_files_that_version_0_2_wrote():
+    folder = Path(__file__).parent / "version_0_2"
+    stored = torch.load(folder / "features.pt", weights_only=True)
+    assert [type(x) for x in stored.values()] == [SparseFeatures] * 2
+    assert_close(stored["full"].to_dense(), torch.arange(6.0).view(2, 3))
+    assert_close(stored["counts"].to_dense(), 3 * torch.eye(2, 9, dtype=torch.int64))
+    # This is sparse_linear(x, w, 0.5, seed=1), traced with x as an input.
+    program, x, w = torch.jit.load(folder / "traced.pt"), SparseFeatures(torch.eye(9)), torch.eye(9)
+    assert_close(program(x, w), fastppr.sparse_linear(x, w, 0.5, seed=1))
