@@ -1,6 +1,7 @@
 """The nodes' features, from a table or an array."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,25 +43,38 @@ def features_from_table(
                 raise table.fault(row, key, "is listed again with other features; see --feature-id")
         table = table.keep(earlier == np.arange(len(table)))
     if encoder is None:
-        codes = set(map(table.find, options.category_columns))
-        kinds = ["categories" if at in codes else kind_of(table, at) for at in columns]
-    elif len(columns) == (len(encoder.columns) or encoder.width):
-        plain = [Column(table.names[at]) for at in columns]
-        encoder = replace(encoder, columns=encoder.columns or plain)
-        kinds = [column.kind for column in encoder.columns]
+        encoder, cells, how = _fit(table, columns, options)
+        notes += how
     else:
-        raise _other_width(len(encoder.columns) or encoder.width, len(columns))
-    cells = [read_cells(table, *pair, options.decimal) for pair in zip(columns, kinds, strict=True)]
-    if encoder is None:
-        names = [table.names[at] for at in columns]
-        fitted = list(map(Column.fit, names, kinds, cells))
-        notes += _describe(table.origin, names, fitted)
-        cells = [part for part, column in zip(cells, fitted, strict=True) if column]
-        if not (kept := list(filter(None, fitted))):
-            raise ValueError(f"{table.origin} has no columns of features beside the node ids")
-        encoder = Encoder(sum(len(c.feature_names) for c in kept), kept, bool(table.header))
+        if len(columns) != (expected := len(encoder.columns) or encoder.width):
+            raise _other_width(expected, len(columns))
+        encoder = replace(encoder, columns=[column for column, _ in encoder.places()])
+        pairs = zip(columns, encoder.columns, strict=True)
+        cells = [read_cells(table, at, column.kind, options.decimal) for at, column in pairs]
     values = encoder.encode(cells, len(table))
     return FeatureRows(table.origin, ids.dictionary, values, encoder, notes)
+
+
+def _fit(
+    table: Table, columns: list[int], options: Options
+) -> tuple[Encoder, list[np.ndarray], list[str]]:
+    """The encoder, the cells of the columns that it keeps, and how each column was read."""
+    codes = set(map(table.find, options.category_columns))
+    if unused := codes - set(columns):
+        raise ValueError(f"--category-columns names {table.names[min(unused)]!r}, not a feature")
+
+    def fit(at: int) -> tuple[Column | None, np.ndarray]:
+        kind = "categories" if at in codes else kind_of(table, at)
+        cells = read_cells(table, at, kind, options.decimal)
+        return Column.fit(table.names[at], kind, cells), cells
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        fitted = list(pool.map(fit, columns))
+    if not (kept := [column for column, _ in fitted if column]):
+        raise ValueError(f"{table.origin} has no columns of features beside the node ids")
+    encoder = Encoder(sum(len(column.feature_names) for column in kept), kept, bool(table.header))
+    how = _describe(table.origin, [table.names[at] for at in columns], [c for c, _ in fitted])
+    return encoder, [cells for column, cells in fitted if column], how
 
 
 def _columns(

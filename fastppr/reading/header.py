@@ -21,9 +21,10 @@ def with_header(table: Table, role: str, options: Options) -> Table:
     filled = [c for c in table.columns if c[0].as_py() or pc.max(c).as_py()]
     table = replace(table, columns=filled or table.columns)
     first, body = [column[0].as_py() or "" for column in table.columns], table.keep(slice(1, None))
-    if has_names(first, role):  # files that were joined end to end repeat their header
+    if has_names(first, role) and pc.index(body.columns[0], first[0]).as_py() >= 0:
+        # Files that were joined end to end repeat their header.
         same = [pc.equal(c, first[at]).fill_null(False) for at, c in enumerate(body.columns[:3])]
-        body = body.keep(~repeats) if (repeats := np.all(same, axis=0)).any() else body
+        body = body.keep(~np.all(same, axis=0))
     chosen = {
         "edges": options.edge_columns,
         "labels": [*options.label_columns, options.split_column],

@@ -59,9 +59,8 @@ def read_id_column(table: Table, column: int, options: Options) -> pa.Dictionary
 
 def _encoded(text: pa.ChunkedArray) -> pa.DictionaryArray:
     """Ids that are plain integers are hashed as such, which is faster."""
-    digits = (
-        pc.all(pc.ascii_is_decimal(text)).as_py() and pc.max(pc.binary_length(text)).as_py() < 19
-    )
+    digits = text[0].as_py().isdecimal() and pc.all(pc.ascii_is_decimal(text)).as_py()
+    digits = digits and pc.max(pc.binary_length(text)).as_py() <= 18  # which int64 holds
     if not digits or pc.any(pc.not_equal(text.filter(pc.starts_with(text, "0")), "0")).as_py():
         return text.combine_chunks().dictionary_encode()
     ids = text.cast(pa.int64()).combine_chunks().dictionary_encode()

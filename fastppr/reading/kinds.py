@@ -1,7 +1,6 @@
 """The kind of a column of features, and its cells as numbers or as words."""
 
 import re
-import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +13,15 @@ MAX_CATEGORIES = 1_000  # each becomes a feature
 REMEDY = "correct it, or pass --category-columns or --ignore-columns"
 _MONTH = r"(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{{4}}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})([ T]\d.*)?"
+    rf"(?P<day>\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{{4}}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})(?P<time>[ T]\d.*)?"
 )
+_DAYS = [
+    *(mark.join(order.split()) for mark in "/-." for order in ("%d %m %Y", "%m %d %Y", "%Y %m %d")),
+    *("%d/%m/%y", "%m/%d/%y", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
+    *("%b %d, %Y", "%B %d, %Y"),
+]
+_CLOCKS = [" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 _LIST = re.compile(r"\[[-+.,\deE\s]+\]|[-+.\deE]+(, ?[-+.\deE]+){2,}")
 
 
@@ -75,13 +80,12 @@ def _read_dates(table: Table, column: int, cells: list[str]) -> np.ndarray:
     """Days since 1970, by the one format that fits every value."""
     import pandas as pd  # it takes half a second to load
 
-    text, formats = pd.Series(cells), ["ISO8601", "%m/%d/%y", "%d/%m/%y", "%d-%b-%y"]
-    first = next(filter(_DATE.fullmatch, cells), "")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas warns when only the other order fits
-        for day_first in {False, not first[:4].isdecimal()}:
-            formats.append(pd.tseries.api.guess_datetime_format(first, day_first) or "ISO8601")
-    readings = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in set(formats)]
+    text, first = pd.Series(cells), _DATE.fullmatch(next(filter(_DATE.fullmatch, cells), ""))
+    clocks = _CLOCKS if first and first["time"] else [""]
+    day = first["day"] if first else ""
+    days = [f for f in _DAYS if not pd.isna(pd.to_datetime(day, format=f, errors="coerce"))]
+    formats = ["ISO8601", *(day + clock for day in days for clock in clocks)]
+    readings = [pd.to_datetime(text, format=f, utc=True, errors="coerce") for f in formats]
     misfits = [(dates.isna() & (text != "")).to_numpy() for dates in readings]
     fitting = [dates for dates, wrong in zip(readings, misfits, strict=True) if not wrong.any()]
     if not fitting:
@@ -90,5 +94,5 @@ def _read_dates(table: Table, column: int, cells: list[str]) -> np.ndarray:
     if (differing := np.any([(dates != fitting[0]) & (text != "") for dates in fitting], 0)).any():
         cause = "may have the day or the month first; write dates as 2024-01-31"
         raise table.fault(int(differing.argmax()), column, cause)
-    days = (fitting[0] - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    return days.to_numpy()[:, None]
+    elapsed = (fitting[0] - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return elapsed.to_numpy()[:, None]

@@ -29,7 +29,7 @@ def copied_column(graph: Dataset, encoder: Encoder, label: str) -> str | None:
     suspect[suspect] = follows_class(values[:, np.flatnonzero(suspect)], nodes)
     by_class = sp.csc_array(values[examples])
     filled = np.diff(by_class.indptr)
-    codes = [TRUTH.get(name.casefold(), name) for name in names]
+    codes = [TRUTH.get(name.casefold(), name) for name in map(str, names)]
     numbers = np.array([c if re.fullmatch(r"-?\d+(\.\d+)?", c) else "nan" for c in codes], "f4")
     label = "" if is_number(label) else label.casefold()
     for column, place in encoder.places():
