@@ -5,7 +5,7 @@
 
 The files take 4 GB, and are memory-mapped. The graph has 15 entries a node, power-law degrees,
 communities of about 4,000 nodes that each belong to one class, and shuffled ids. Each node has 32
-words of a vocabulary of 100,000, too noisy to tell its class without the graph.
+words of a vocabulary of 100,000, of which a fifth are aimed at its class.
 """
 
 import argparse
@@ -27,8 +27,8 @@ from .measure import Table
 
 ENTRIES_PER_NODE, COMMUNITY, INSIDE = 15, 4000, 0.65
 CLASSES, WORDS_PER_NODE, VOCABULARY = 16, 32, 100_000
-TOPICALITY = 0.1  # the chance that a word is aimed at the node's own class
-TRAIN, STOPPING, EPOCHS = 10_000, 1000, 10
+TOPICALITY = 0.2  # the chance that a word is aimed at the node's own class
+TRAIN, STOPPING, EPOCHS = 10_000, 1000, 5
 ROWS_AT_ONCE = 100_000
 
 
@@ -73,10 +73,10 @@ def _write_features(rng: np.random.Generator, labels: np.ndarray, folder: Path) 
         own = labels[start : start + ROWS_AT_ONCE, None].astype(np.int32)
         rank, chance, value = rng.random((3, len(own), WORDS_PER_NODE), np.float32)
         topic = np.where(chance < TOPICALITY, own, rng.integers(CLASSES, size=rank.shape))
-        words = (band // CLASSES * rank**2).astype(np.int32) * CLASSES + topic
+        words = (band // CLASSES * rank**3).astype(np.int32) * CLASSES + topic
         part = slice(start * WORDS_PER_NODE, (start + len(own)) * WORDS_PER_NODE)
         indices[part] = (words + band * np.arange(WORDS_PER_NODE)).ravel()
-        values[part] = (0.5 + value).ravel() / WORDS_PER_NODE
+        values[part] = (0.5 + value).ravel()
 
 
 def run(folder: Path) -> None:
@@ -101,7 +101,7 @@ def run(folder: Path) -> None:
         with stage("train"):
             # The ids are shuffled, so the first nodes are a random sample.
             train, stopping = np.arange(TRAIN), np.arange(TRAIN, TRAIN + STOPPING)
-            settings = settings_for("pprgo", max_epochs=EPOCHS, weight_decay=1e-5)
+            settings = settings_for("pprgo", max_epochs=EPOCHS, weight_decay=1e-4)
             model = models.build(settings, VOCABULARY, CLASSES)
             training.fit(model, (x, graph), labels, train, stopping, settings)
         with stage("predict"):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fastppr._core.device import has_kernels
 from fastppr.settings import Settings
 
 
@@ -54,7 +55,7 @@ def _can_fuse(parameter: nn.Parameter) -> bool:
     return (
         type(parameter) is nn.Parameter
         and parameter.dtype in (torch.float32, torch.float64)
-        and parameter.device.type in ("cpu", "cuda")
+        and has_kernels(parameter.device)
         and parameter.layout is torch.strided
         and parameter.is_contiguous()
     )
