@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--forms", choices=FORMS, nargs="+", default=list(FORMS))
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    table = Table("ids", "edges", "file, MB", "read and join, s", "with `Graph`, s", "memory, MiB")
+    table = Table("ids", "edges", "file, MB", "read and join, s", "with Graph, s", "memory, MiB")
     for form in args.forms:
         for count in (int(millions * 1e6) for millions in args.millions):
             with tempfile.TemporaryDirectory() as name:
