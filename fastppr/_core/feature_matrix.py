@@ -1,6 +1,6 @@
-"""How `SparseFeatures` hold their numbers: as entries, as entries under a mask, or densely.
+"""How `SparseFeatures` hold their numbers: as entries, perhaps masked or repeated, or densely.
 
-All three are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
+All are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
 """
 
 from collections.abc import Callable
@@ -51,10 +51,10 @@ class Entries:
 
     def __init__(self, pattern: Pattern, values: Tensor) -> None:
         self.pattern, self.values = pattern, values
-        self.shape, self.dtype, self.device = pattern.shape, values.dtype, values.device
-        self._start_caches()
+        self._describe(pattern.shape, values)
 
-    def _start_caches(self) -> None:
+    def _describe(self, shape: tuple[int, int], like: Tensor) -> None:
+        self.shape, self.dtype, self.device = shape, like.dtype, like.device
         self._dense: Tensor | None = None
         self._was_dense = False
         self._casts: dict[torch.dtype, Entries] = {}
@@ -117,6 +117,12 @@ class Entries:
 
     def rows(self, select: Selection) -> "Entries":
         """The cost follows the entries that are taken, not the size of the matrix."""
+        first = select(self.pattern.row_starts[:-1])
+        if len(first) > self.shape[0]:
+            return Repeated(self, select(torch.arange(self.shape[0], device=self.device)))
+        return self.copied_rows(select)
+
+    def copied_rows(self, select: Selection) -> "Entries":
         starts = self.pattern.row_starts
         first = select(starts[:-1])
         counts = select(starts[1:]) - first
@@ -144,8 +150,7 @@ class Dropped(Entries):
 
     def __init__(self, whole: Entries, p: float, seed: Tensor) -> None:
         self.whole, self.p, self.seed, self.pattern = whole, p, seed, whole.pattern
-        self.shape, self.dtype, self.device = whole.shape, whole.dtype, whole.device
-        self._start_caches()
+        self._describe(whole.shape, whole.values)
 
     @property
     def values(self) -> Tensor:  # type: ignore[override]
@@ -169,6 +174,33 @@ class Dropped(Entries):
         if dtype is self.dtype or dtype not in checks.FLOATS or self.dtype.itemsize < 4:
             return super().cast(dtype)  # The rounding of half types must show in the result.
         return Dropped(self.whole.cast(dtype), self.p, self.seed)
+
+
+class Repeated(Entries):
+    """Rows `ids` of `source`, more than it has, as when messages are gathered along the edges.
+
+    Those are usually summed densely, so the entries are copied only if something asks for them.
+    """
+
+    def __init__(self, source: Entries, ids: Tensor) -> None:
+        self._source, self._ids = source, ids
+        self._describe((len(ids), source.shape[1]), ids.new_empty(0, dtype=source.dtype))
+
+    @cached_property
+    def _copied(self) -> Entries:
+        with making_constants():
+            return self._source.copied_rows(lambda rows: rows.index_select(0, self._ids))
+
+    @property
+    def pattern(self) -> Pattern:  # type: ignore[override]
+        return self._copied.pattern
+
+    @property
+    def values(self) -> Tensor:  # type: ignore[override]
+        return self._copied.values
+
+    def dense(self) -> Tensor:
+        return self._source.dense().index_select(0, self._ids)
 
 
 class Dense:

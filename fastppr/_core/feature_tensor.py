@@ -80,7 +80,7 @@ class FeatureTensor(ReadOnlyTensor):
         return self._matrix.seed
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
-        count = {Dense: 1, Entries: 2, Dropped: 3}[type(self._matrix)]
+        count = {Dense: 1, Dropped: 3}.get(type(self._matrix), 2)
         p = self._matrix.p if isinstance(self._matrix, Dropped) else 0.0
         return ["_entry_values", "_entry_places", "_mask_seed"][:count], (self._transposed, p)
 

@@ -43,6 +43,7 @@ F.embedding(IDS.abs(), x); F.embedding(x.bool().long(), W); F.cosine_similarity(
 x[3]; x[-1, 2]; x[2:7]; x[1::3]; x[5:2]; x[-4:]; x[:]; x[:99]; x[...]; x[None]; x[:, 3]; x[:, 2:9]
 x[IDS]; x[IDS.int()]; x[IDS, :]; x[IDS, 2:]
 x[IDS, IDS]; x[:, IDS]; x[IDS[:0]]; x[MASK]; x[~MASK][1:]
+x[EDGES[0]]; x[EDGES[0]] @ W; x[EDGES[0]][3:9]; x[EDGES[0]].double(); reloaded(x[EDGES[0]])
 x[[1, 2]]; x[IDS.numpy()]; x[IDS.view(-1, 1)]; x[x > 0]; x[torch.tensor(2)]; x[True]; x[IDS] @ W
 x[2:7] @ W; x[1::3].t() @ OTHER[1::3]; x[2:7].reshape(-1); x[2:7][1]; x[1::3].flatten(); x.t()[IDS]
 x.index_select(0, IDS.abs()); x.index_select(-2, torch.tensor(1)); x.index_select(1, IDS.abs())

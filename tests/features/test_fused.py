@@ -118,6 +118,7 @@ PRODUCTS = {
     "linear with bias": lambda x, w: F.linear(x, w.t().contiguous(), w[0]),
     "vector": lambda x, w: x @ w[:, 0],
     "rows": lambda x, w: x[3:][torch.arange(N - 3) % 2 == 0][[4, 4, -1], :] @ w,
+    "repeated rows": lambda x, w: x[torch.arange(2 * N) % N] @ w,
     "copies": lambda x, w: x.clone().detach().double().float().contiguous().to("cpu") @ w,
     "checkpoint": lambda x, w: checkpoint(torch.mm, x, w, use_reentrant=False),
 }
@@ -187,6 +188,13 @@ def test_dropout_follows_torchs_generator(x, never_dense):
     with torch.random.fork_rng():
         wanted = with_gradient(step, w)
     assert_close(with_gradient(lambda w: checkpoint(step, w, use_reentrant=False), w), wanted)
+
+
+def test_selected_rows_do_not_follow_their_index(x, dense):
+    ids = torch.arange(2 * N) % N
+    rows, wanted = x[ids], dense[ids]
+    ids.zero_()
+    assert_close([rows.to_dense(), written_out(rows)], [wanted, wanted])
 
 
 def test_a_gradient_through_dropout_reaches_the_zeros(x, dense):
