@@ -22,6 +22,8 @@ from .read_only import ReadOnlyTensor, values_of
 from .torch_compat import is_plain, transforming
 
 aten = torch.ops.aten
+# These read only the type and device of the tensor that they are called on.
+_FACTORIES = (aten.new_empty, aten.new_full, aten.new_ones, aten.new_zeros)
 T = TypeVar("T", bound="FeatureTensor")
 
 
@@ -49,6 +51,10 @@ class FeatureTensor(ReadOnlyTensor):
             return _PRODUCTS[operation](*args, **kwargs)
         if operation in _SAME_KIND and args[0] is self:
             return _SAME_KIND[operation](*args, **kwargs)
+        if operation.overloadpacket in _FACTORIES and args[0] is self:
+            return operation(
+                torch.empty(0, dtype=self.dtype, device=self.device), *args[1:], **kwargs
+            )
         return NotImplemented
 
     @classmethod

@@ -6,8 +6,9 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from .._any_graph import LayerOptions, run_on_any_graph
+from .._core import device
 from .._core.plan import polynomial_plan
-from .._core.torch_compat import has_hooks
+from .._core.torch_compat import has_hooks, is_plain
 from .messages import for_torchscript, needs_messages
 
 
@@ -27,8 +28,11 @@ class LightGCN(pyg.LightGCN):
             return super().get_embedding(edge_index, edge_weight)
         rule = "symmetric" if convs[0].normalize else "none"
         options = LayerOptions(False, rule, convs[0].flow == "target_to_source")
+        alpha = self.alpha[: self.num_layers + 1]
+        # As numbers, the coefficients let the backward pass run fused too.
+        fixed = is_plain(alpha) and device.on_host(alpha) and not alpha.requires_grad
         weight = self.embedding.weight
-        plan = polynomial_plan(self.alpha[: self.num_layers + 1].to(weight.dtype))
+        plan = polynomial_plan(alpha.tolist() if fixed else alpha.to(weight.dtype))
         return run_on_any_graph(weight, edge_index, edge_weight, plan, options)
 
     def __prepare_scriptable__(self) -> pyg.LightGCN:

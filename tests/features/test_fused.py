@@ -119,6 +119,7 @@ PRODUCTS = {
     "vector": lambda x, w: x @ w[:, 0],
     "rows": lambda x, w: x[3:][torch.arange(N - 3) % 2 == 0][[4, 4, -1], :] @ w,
     "repeated rows": lambda x, w: x[torch.arange(2 * N) % N] @ w,
+    "factories": lambda x, w: x @ w + x.new_zeros(7) + x.new_full((7,), 2),
     "copies": lambda x, w: x.clone().detach().double().float().contiguous().to("cpu") @ w,
     "checkpoint": lambda x, w: checkpoint(torch.mm, x, w, use_reentrant=False),
 }

@@ -181,6 +181,11 @@ def test_lightgcn_with_other_options(options, layers, edges):
     assert_alike(twins("LightGCN", N, 8, layers, **options), lambda model: model(edges))
 
 
+def test_lightgcn_with_learned_coefficients(edges):
+    alpha = torch.rand(3, requires_grad=True)
+    assert_alike(twins("LightGCN", N, 8, 2, alpha), lambda model: model(edges), alpha)
+
+
 def test_lightgcn_calls_layers_that_are_watched_or_differ(edges):
     pair, calls = twins("LightGCN", N, 8, 2), []
     handle = pair[0].convs[1].register_forward_hook(lambda *_: calls.append(1))
