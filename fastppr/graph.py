@@ -149,7 +149,7 @@ class Graph:
     @property
     def edges(self) -> Tensor:
         """A copy: int32 [2, E], sources then targets, in the order that `edge_weight=` follows."""
-        return self._operator.topology.edges.clone()
+        return self._structure.edges().clone()
 
     @property
     def edge_weight(self) -> Tensor | None:
@@ -169,7 +169,7 @@ class Graph:
         return self._operator.device
 
     def to(self, device: torch.device | str | int) -> "Graph":
-        edges = self._operator.topology.edges.to(torch.device(device))
+        edges = self._structure.edges().to(torch.device(device))
         if edges.device == self.device:
             return self
         weight = None if self._weight is None else self._weight.to(edges.device)

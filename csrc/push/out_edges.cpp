@@ -58,6 +58,13 @@ void for_each_edge(const WalkEdges& edges, const uint32_t* counters, int threads
   });
 }
 
+// Of an even number of values, the larger of the middle two.
+double median(const double* values, int64_t count) {
+  std::vector<double> copy(values, values + count);
+  std::nth_element(copy.begin(), copy.begin() + count / 2, copy.end());
+  return copy[count / 2];
+}
+
 }  // namespace
 
 OutEdges::OutEdges(const WalkEdges& edges, int threads, Stop& stop)
@@ -102,10 +109,10 @@ void OutEdges::sort_by_source(const WalkEdges& edges, double* weights, int threa
 }
 
 // The bound on an undirected graph needs limits that are at most proportional to the weighted
-// degrees. Dividing these by the mean weight makes the weights' unit irrelevant.
+// degrees. Dividing these by the median weight makes the weights' unit irrelevant. The mean would
+// not do: one huge weight would shrink all other limits, and no query would stay local.
 void OutEdges::divide_weights(const double* weights, bool undirected) {
-  double mean = 0;
-  for (int64_t e = 0; e < count; ++e) mean += weights[e] / count;
+  const double unit = undirected && count > 0 ? median(weights, count) : 1;
   shares.resize(count);
   std::vector<int64_t> limits(nodes);
   for (int32_t node = 0; node < nodes; ++node) {
@@ -116,7 +123,7 @@ void OutEdges::divide_weights(const double* weights, bool undirected) {
     double total = 0;
     for (const double* w = begin; w < end; ++w) total += *w / largest;
     for (const double* w = begin; w < end; ++w) shares[w - weights] = float(*w / largest / total);
-    const double weighted = largest / mean * total * kUnit;
+    const double weighted = largest / unit * total * kUnit;
     if (undirected && weighted < limits[node]) {
       limits[node] = std::max<int64_t>(int64_t(weighted) & ~int64_t(1), 2);
     }

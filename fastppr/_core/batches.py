@@ -32,9 +32,8 @@ def batches(count: int, least: int, most: int, progress: bool) -> Iterator[slice
                 from tqdm import tqdm
 
                 pause = 0.1 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_ENTRIES
-                bar = tqdm(
-                    desc="PageRank", total=count, initial=done, unit=" queries", mininterval=pause
-                )
+                pace = {"mininterval": pause, "miniters": 1}
+                bar = tqdm(desc="PageRank", total=count, initial=done, unit=" queries", **pace)
             growth = SECONDS_FOR_A_BATCH / max(now - previous, SECONDS_FOR_A_BATCH / MOST_GROWTH)
             size, previous = min(max(int(size * growth), least), most), now
     finally:

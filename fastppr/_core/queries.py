@@ -114,7 +114,7 @@ class QueryReader:
         if is_sparse or (_is_matrix(exclude) and exclude.dtype in (torch.bool, np.bool_)):
             lists = self._matrix("exclude", exclude)
         else:
-            rows = as_list(exclude) if _is_list(exclude) else [None]
+            rows: list[Any] = as_list(exclude) if _is_list(exclude) else [None]
             if isinstance(exclude, Mapping) or not all(map(_is_list, rows)):
                 raise TypeError(
                     "exclude must hold a list of nodes for each query, as in [[3, 5]] for one"

@@ -74,6 +74,8 @@ def personalized_pagerank(
     shape = (len(queries), graph.num_nodes)
     remedy = "top_pagerank and pagerank_matrix keep only the best scores"
     memory.require(shape[0] * shape[1] * dtype.itemsize, f"a result of shape {list(shape)}", remedy)
+    if len(queries) == 1:
+        return walk.exact_scores(queries).to(dtype)
     scores = torch.empty(shape, dtype=dtype, device=graph.device)
     for batch in walk.batches(len(queries), progress):
         scores[batch] = walk.exact_scores(queries.take(batch))

@@ -13,6 +13,7 @@ from torch import Tensor
 from fastppr._core import checks, memory, native, push
 from fastppr._core.batches import batches
 from fastppr._core.queries import NodeLists, offsets_of
+from fastppr._core.structure import Structure
 from fastppr.graph import Graph, operator_of
 
 from .ppnp import ppnp
@@ -37,13 +38,17 @@ def _kept_with_graph(prepare: Any) -> Any:
     return kept
 
 
+def _structure(graph: Graph) -> Structure:
+    structure = operator_of(graph).structure
+    assert structure is not None
+    return structure
+
+
 @_kept_with_graph
 def _is_undirected(graph: Graph) -> bool:
-    operator, weight = operator_of(graph), graph.edge_weight
-    assert operator.structure is not None
-    if weight is None:
-        return operator.structure.symmetric
-    return operator.undirected or operator.structure.symmetric_with(weight)
+    if (weight := graph.edge_weight) is None:
+        return _structure(graph).symmetric
+    return operator_of(graph).undirected or _structure(graph).symmetric_with(weight)
 
 
 @_kept_with_graph
@@ -54,7 +59,7 @@ def _check_weights(graph: Graph) -> None:
 
 @_kept_with_graph
 def _out_edges(graph: Graph, reverse: bool) -> push.OutEdges:
-    sources, targets = operator_of(graph).topology.edges
+    sources, targets = _structure(graph).edges()
     ends, weight = (targets, sources) if reverse else (sources, targets), graph.edge_weight
     undirected = weight is not None and _is_undirected(graph)
     return push.OutEdges(*ends, weight, graph.num_nodes, undirected)
@@ -62,7 +67,7 @@ def _out_edges(graph: Graph, reverse: bool) -> push.OutEdges:
 
 @_kept_with_graph
 def _transitions(graph: Graph, reverse: bool) -> Graph:
-    edges = operator_of(graph).topology.edges
+    edges = _structure(graph).edges()
     given = (edges.flip(0) if reverse else edges, graph.num_nodes, graph.edge_weight)
     return Graph(*given, self_loops="none", normalize="source", copy=False)
 

@@ -30,7 +30,7 @@ def test_undirected_scores_are_within_eps_times_degree(
     edges, weight = skewed(weighted=weighted)
     scores = pagerank_matrix(Graph(edges, N, weight), None, alpha, eps).to_dense()
     shortfall = dense_pagerank(edges, weight, N, alpha) - scores
-    scaled = None if weight is None else weight / weight[weight > 0].mean()
+    scaled = None if weight is None else weight / weight[weight > 0].median()
     share = shortfall / (eps * torch.bincount(edges[0], scaled, N) + ROUNDING)
     assert shortfall.min() > -ROUNDING
     assert 0.05 < share.max() <= 1
@@ -102,6 +102,14 @@ def test_the_unit_of_the_weights_changes_nothing(skewed, scale):
     edges, weight = skewed(weighted=True)
     plain, scaled = (Graph(edges, N, w, normalize="none") for w in (weight, weight * scale))
     assert torch.equal(pagerank_matrix(plain).to_dense(), pagerank_matrix(scaled).to_dense())
+
+
+def test_a_huge_weight_far_away_leaves_a_query_local():
+    ids, weight = torch.arange(1000), torch.ones(1000)
+    weight[500] = 1e20
+    graph = Graph(torch.stack([ids, ids.roll(1)]), None, weight, undirected=True)
+    wanted = pagerank_matrix(ring(1000), [0]).col_indices()
+    assert torch.equal(pagerank_matrix(graph, [0]).col_indices(), wanted)
 
 
 @pytest.mark.parametrize("eps", [None, 1e-4])
