@@ -81,6 +81,7 @@ def _write_features(rng: np.random.Generator, labels: np.ndarray, folder: Path) 
 
 def run(folder: Path) -> None:
     def mapped(name: str) -> np.ndarray:
+        # Nothing is written, but torch shares only the memory of arrays that could be.
         return np.load(folder / f"{name}.npy", mmap_mode="c")
 
     @contextmanager

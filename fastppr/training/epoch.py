@@ -14,8 +14,6 @@ from fastppr.settings import Settings
 from fastppr.training.optimizer import Optimizer
 from fastppr.training.schedule import will_be_captured
 
-FEW_CLASSES = 16  # Shorter rows do not fill the CPU's vectors.
-
 
 class _Batch(NamedTuple):
     """A function for the logits [M, classes] of some nodes, and their classes [M]."""
@@ -56,7 +54,7 @@ class Epoch:
         count = len(self._train)
         for number in torch.randperm(count).tolist() if count > 1 else [0]:
             with torch.enable_grad():
-                loss = _cross_entropy(*self._train[number].compute())
+                loss = F.cross_entropy(*self._train[number].compute())
             loss.backward()
             self._optimizer.step()
         with torch.no_grad():
@@ -68,16 +66,9 @@ class Epoch:
         self._model.eval()
         parts = [batch.compute() for batch in self._stopping]
         logits, labels = map(torch.cat, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
-        loss = _cross_entropy(logits, labels)
+        loss = F.cross_entropy(logits, labels)
         self._optimizer.add_penalty_(loss)
         return torch.stack([(logits.argmax(1) == labels).mean(dtype=loss.dtype), loss])
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """torch vectorises along the last axis, so with few classes the nodes belong there."""
-    if logits.shape[1] < FEW_CLASSES:
-        return F.nll_loss(logits.T.log_softmax(0).T, labels)
-    return F.cross_entropy(logits, labels)
 
 
 def _batches(model: Any, inputs: Sequence[Any], labels: Tensor, nodes: Tensor) -> list[_Batch]:
