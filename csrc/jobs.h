@@ -9,16 +9,22 @@
 
 namespace fastppr {
 
+class Stop;
+
 struct Context {
-  bool is_double;  // otherwise float
-  int threads;     // CPU only
-  int device;      // CUDA only
-  void* stream;    // CUDA only
+  bool is_double;        // otherwise float
+  int threads;           // CPU only
+  int device;            // CUDA only
+  void* stream;          // CUDA only
+  Stop* stop = nullptr;  // CPU only; may be null
 };
 
 struct Step {
   double a, b, c;
 };
+
+// How a Chain's input and output are stored.
+enum class Format { kFull, kFloat16, kBfloat16 };
 
 // K steps of x[k+1] = clamp(a[k] Â[k] x[k] + b[k] input + c[k] x[k-1]) from x[0] = input, where
 // Â[k] = diag(left) · (the matrix under mask first_step + k) · diag(right).
@@ -26,6 +32,9 @@ struct Step {
 //
 // With `adjoint`, the steps and their masks run backwards as g[j+1] = a Â g[j], and the output is
 // g[K] + Σ b g[j]. On the transposed matrix that is the gradient of the above (no c, no clamp).
+//
+// With a 16-bit format the sums are in float, and the iterates are kept as float16. The caller
+// picks `column_scales` so that they stay in its range. It takes two steps or more, no c, no clamp.
 struct Chain {
   Context context;
   Matrix matrix;
@@ -42,7 +51,13 @@ struct Chain {
   double low, high;
   Dropout dropout;
   void* workspace;  // Backend::workspace bytes, aligned to 16
+  Format format = Format::kFull;
+  // [2, width + kScalePadding]: what each column is multiplied by on the way in, and on the way
+  // out.
+  const float* column_scales = nullptr;
 };
+
+constexpr int kScalePadding = 16;  // zeros, so that scales can be read in whole vectors
 
 // output[id] = a · mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one
 // step to the matrix's values. Ids without an entry are not written.
@@ -75,6 +90,15 @@ struct Thin {
   Dropout dropout;
 };
 
+// output[column] = Σ x[row, column] · y[row, column] in float64, in an order that depends on the
+// number of rows alone.
+struct ColumnDots {
+  Context context;
+  const void *x, *y;  // [rows, width]
+  double* output;     // [width]
+  int64_t rows, width;
+};
+
 struct Backend {
   const char* name;
   size_t (*workspace)(const Chain&);  // null if the backend keeps its own
@@ -82,6 +106,8 @@ struct Backend {
   void (*sample)(const Sample&);
   void (*place)(const Place&);
   void (*thin)(const Thin&);
+  bool has_halves = false;                           // whether `chain` takes the 16-bit formats
+  void (*column_dots)(const ColumnDots&) = nullptr;  // CPU only
 };
 
 // A Backend entry that runs `function<float>` or `function<double>`, as the job's context says.

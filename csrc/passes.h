@@ -9,31 +9,72 @@
 //
 // Unpacking adds the caller's own input, so nodes whose scale is zero keep their teleport term.
 // V is a vector of T with +, scalar *, and the functions `multiply_add` and `clamped`.
+// S is a vector as the iterates hold it: V itself, or as many 16-bit numbers, with the conversions
+// `as_float16`, `to_float16`, `as_bfloat16` and `to_bfloat16`.
 #pragma once
 
-#include <string.h>
+#include <type_traits>
 
 #include "jobs.h"
 
 namespace fastppr {
 namespace {
 
+template <class V, class S>
+FASTPPR_INLINE V widened(S x) {
+  if constexpr (std::is_same_v<S, V>) {
+    return x;
+  } else {
+    return x.as_float16();
+  }
+}
+
+template <class S, class V>
+FASTPPR_INLINE S narrowed(V x) {
+  if constexpr (std::is_same_v<S, V>) {
+    return x;
+  } else {
+    return S::to_float16(x);
+  }
+}
+
+// The same for the caller's input and output, whose 16 bits may be of either format.
+template <class V, class S>
+FASTPPR_INLINE V decoded(Format format, S x) {
+  if constexpr (!std::is_same_v<S, V>) {
+    if (format == Format::kBfloat16) return x.as_bfloat16();
+  }
+  return widened<V>(x);
+}
+
+template <class S, class V>
+FASTPPR_INLINE S encoded(Format format, V x) {
+  if constexpr (!std::is_same_v<S, V>) {
+    if (format == Format::kBfloat16) return S::to_bfloat16(x);
+  }
+  return narrowed<S>(x);
+}
+
+// One step is its own adjoint form.
+FASTPPR_INLINE bool runs_backwards(const Chain& job) { return job.adjoint && job.step_count > 1; }
+
 enum class Ending {
   kHorner,      // out = a m S + b base
   kThreeTerm,   // ... + c out
   kClamped,     // Horner, clamped to right · [low, high]
-  kAdjoint,     // out = a m S, base += b S
-  kLast,        // out = a S
-  kLastAdjoint  // out = a S + base
+  kAdjoint,     // out = a m S, sums += b S
+  kLast,        // sums = a S
+  kLastAdjoint  // sums += a S
 };
 
 // Rows of the buffers are `stride` elements apart. Each buffer that is gathered from ends with a
 // row of zeros, at index `columns`, which stands in for dropped entries.
 template <class T>
 struct Buffers {
-  T *base, *ping, *pong;
-  T* parts;           // [part_count, stride]
-  T *middle, *right;  // [rows] left · right and right, renumbered; unused by a single step
+  T *base, *ping, *pong;  // vectors of type S
+  T* sums;                // the last step's rows; with full precision it is one of the three above
+  T* parts;               // [part_count, stride]
+  T *middle, *right;      // [rows] left · right and right, renumbered; unused by a single step
 };
 
 // Lays the buffers out in `memory`, which may be null to ask for the size only.
@@ -47,17 +88,18 @@ size_t carve(const Chain& job, int64_t stride, void* memory, Buffers<T>& buffers
     used += (elements * sizeof(T) + 127) / 128 * 128;
     return start;
   };
-  buffers.base = take((m.columns + 1) * stride);
-  buffers.ping = take((m.rows + 1) * stride);
-  buffers.pong = take(several * (m.rows + 1) * stride);
+  const bool halves = job.format != Format::kFull, backwards = runs_backwards(job);
+  auto take_iterate = [&](int64_t rows) { return take(rows * stride / (halves ? 2 : 1)); };
+  buffers.base = take_iterate(halves && backwards ? 0 : m.columns + 1);
+  buffers.ping = take_iterate(m.rows + 1);
+  buffers.pong = take_iterate(several * (m.rows + 1));
+  T* const last = job.step_count % 2 ? buffers.ping : buffers.pong;
+  buffers.sums = halves ? take(m.rows * stride) : backwards ? buffers.base : last;
   buffers.parts = take(m.part_count * stride);
   buffers.middle = take(several * m.rows);
   buffers.right = take(several * m.rows);
   return used;
 }
-
-// One step is its own adjoint form.
-FASTPPR_INLINE bool runs_backwards(const Chain& job) { return job.adjoint && job.step_count > 1; }
 
 template <class T>
 struct Pass {
@@ -65,7 +107,7 @@ struct Pass {
   T a, b, c, low, high;
   int64_t mask_step;
   const T* in;
-  T *out, *base, *parts;
+  T *out, *base, *sums, *parts;
   const T *middle, *right, *values;
 };
 
@@ -94,6 +136,7 @@ Pass<T> plan_pass(const Chain& job, const Buffers<T>& buffers, int64_t k) {
   pass.in = k == 0 && !backwards ? buffers.base : k % 2 ? buffers.ping : buffers.pong;
   pass.out = k % 2 ? buffers.pong : buffers.ping;
   pass.base = buffers.base;
+  pass.sums = buffers.sums;
   pass.parts = buffers.parts;
   pass.middle = buffers.middle;
   pass.right = buffers.right;
@@ -106,17 +149,12 @@ FASTPPR_INLINE T scale_of(const void* scales, int64_t node) {
   return scales ? static_cast<const T*>(scales)[node] : T(1);
 }
 
-// Packs `x`, one vector of the input, at vector `at` of the buffers.
-template <class T, class V>
+// Packs `x`, one vector of the input times its column scales, at vector `at` of the buffers.
+template <class T, class V, class S = V>
 FASTPPR_INLINE void pack_vector(bool backwards, const Buffers<T>& buffers, int64_t at, T right,
                                 V x) {
-  V* base = reinterpret_cast<V*>(buffers.base);
-  if (backwards) {
-    reinterpret_cast<V*>(buffers.pong)[at] = right * x;
-    base[at] = V{};
-  } else {
-    base[at] = right * x;
-  }
+  reinterpret_cast<S*>(backwards ? buffers.pong : buffers.base)[at] = narrowed<S>(right * x);
+  if (backwards) reinterpret_cast<V*>(buffers.sums)[at] = V{};
 }
 
 template <class T>
@@ -125,14 +163,6 @@ FASTPPR_INLINE void pack_scales(const Chain& job, const Buffers<T>& buffers, int
   const T right = scale_of<T>(job.right, node);
   buffers.middle[row] = scale_of<T>(job.left, node) * right;
   if (job.clamp) buffers.right[row] = right;
-}
-
-template <class T>
-FASTPPR_INLINE void pack_zero_row(const Chain& job, const Buffers<T>& buffers, int64_t stride,
-                                  int64_t column) {
-  const int64_t at = job.matrix.columns * stride + column;
-  buffers.base[at] = 0;
-  if (job.step_count > 1) buffers.ping[at] = buffers.pong[at] = 0;
 }
 
 struct Assign {
@@ -144,51 +174,41 @@ struct Assign {
 
 // Ends N vectors of one row, from vector `at` of the buffers on. `write` stores what is not read
 // first.
-template <int N, class T, class V, class Write = Assign>
+template <int N, class T, class V, class S = V, class Write = Assign>
 FASTPPR_INLINE void finish_row(const Pass<T>& p, int64_t row, int64_t at, const V* sum,
                                Write write = {}) {
-  V* out = reinterpret_cast<V*>(p.out) + at;
-  V* base = reinterpret_cast<V*>(p.base) + at;
+  S* out = reinterpret_cast<S*>(p.out) + at;
+  const S* base = reinterpret_cast<const S*>(p.base) + at;
+  V* sums = reinterpret_cast<V*>(p.sums) + at;
   if (p.ending == Ending::kHorner) {
     const T a = p.a * p.middle[row];
-    for (int v = 0; v < N; ++v) write(out + v, multiply_add(a, sum[v], p.b * base[v]));
+    for (int v = 0; v < N; ++v) {
+      write(out + v, narrowed<S>(multiply_add(a, sum[v], p.b * widened<V>(base[v]))));
+    }
   } else if (p.ending == Ending::kAdjoint) {
     const T a = p.a * p.middle[row];
     for (int v = 0; v < N; ++v) {
-      write(out + v, a * sum[v]);
-      base[v] = multiply_add(p.b, sum[v], base[v]);
+      write(out + v, narrowed<S>(a * sum[v]));
+      sums[v] = multiply_add(p.b, sum[v], sums[v]);
     }
   } else if (p.ending == Ending::kLast) {
-    for (int v = 0; v < N; ++v) write(out + v, p.a * sum[v]);
+    for (int v = 0; v < N; ++v) write(sums + v, p.a * sum[v]);
   } else if (p.ending == Ending::kLastAdjoint) {
-    for (int v = 0; v < N; ++v) write(out + v, multiply_add(p.a, sum[v], base[v]));
-  } else if (p.ending == Ending::kThreeTerm) {
+    for (int v = 0; v < N; ++v) sums[v] = multiply_add(p.a, sum[v], sums[v]);
+  } else if constexpr (std::is_same_v<S, V>) {
     const T a = p.a * p.middle[row];
-    for (int v = 0; v < N; ++v) {
-      out[v] = multiply_add(a, sum[v], multiply_add(p.c, out[v], p.b * base[v]));
-    }
-  } else {
-    const T a = p.a * p.middle[row], right = p.right[row];
-    for (int v = 0; v < N; ++v) {
-      const V x = multiply_add(a, sum[v], p.b * base[v]);
-      write(out + v, clamped(x, right * p.low, right * p.high));
+    if (p.ending == Ending::kThreeTerm) {
+      for (int v = 0; v < N; ++v) {
+        out[v] = multiply_add(a, sum[v], multiply_add(p.c, out[v], p.b * base[v]));
+      }
+    } else {
+      const T right = p.right[row];
+      for (int v = 0; v < N; ++v) {
+        const V x = multiply_add(a, sum[v], p.b * base[v]);
+        write(out + v, clamped(x, right * p.low, right * p.high));
+      }
     }
   }
-}
-
-// Adds a hub's parts in order, in float64, and ends vector `v` of its row.
-template <class T, class V>
-FASTPPR_INLINE void finish_hub(const Pass<T>& p, const Hub& hub, int64_t vectors, int64_t v) {
-  constexpr int kLanes = sizeof(V) / sizeof(T);
-  double total[kLanes] = {};
-  for (int64_t part = hub.first_part; part < hub.first_part + hub.parts; ++part) {
-    for (int i = 0; i < kLanes; ++i) total[i] += p.parts[(part * vectors + v) * kLanes + i];
-  }
-  T lanes[kLanes];
-  for (int i = 0; i < kLanes; ++i) lanes[i] = T(total[i]);
-  V sum;
-  memcpy(&sum, lanes, sizeof(V));
-  finish_row<1>(p, hub.row, hub.row * vectors + v, &sum);
 }
 
 // What is left to do after the last step.
@@ -199,7 +219,7 @@ struct Unpacking {
   bool clamp;
 
   Unpacking(const Chain& job, const Buffers<T>& buffers)
-      : rows(plan_pass(job, buffers, job.step_count - 1).out),
+      : rows(buffers.sums),
         b(T(job.steps[job.step_count - 1].b)),
         low(T(job.low)),
         high(T(job.high)),
@@ -210,9 +230,14 @@ struct Unpacking {
 
   template <class V>
   FASTPPR_INLINE V vector(int64_t at, T left, V input) const {
-    V x = left * reinterpret_cast<const V*>(rows)[at];
-    x = multiply_add(b, input, x);
+    const V x = multiply_add(b, input, left * reinterpret_cast<const V*>(rows)[at]);
     return clamp ? clamped(x, low, high) : x;
+  }
+
+  // For the 16-bit formats, with the scales that undo the packing.
+  template <class V>
+  FASTPPR_INLINE V vector(int64_t at, T left, V input, V scales) const {
+    return multiply_add(b, input, left * reinterpret_cast<const V*>(rows)[at] * scales);
   }
 };
 

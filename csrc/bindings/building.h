@@ -1,6 +1,7 @@
 // Binds the preparation of graphs on the host.
 #pragma once
 
+#include "../cpu/threads.h"
 #include "../graph/build.h"
 #include "../graph/locality.h"
 #include "common.h"
@@ -28,36 +29,35 @@ void bind_building(py::module_& module) {
       }));
 
   module.def("arrange", [](const EdgeList& edges, Address sequence) {
-    return to_tuple(without_gil([&] { return arrange(edges, at<int32_t>(sequence)); }));
+    return to_tuple(
+        until_interrupted([&](Stop& stop) { return arrange(edges, at<int32_t>(sequence), stop); }));
   });
   module.def("arrange_lengths", [](Address lengths, int64_t rows, Address sequence) {
     return to_tuple(without_gil(
         [&] { return arrange_lengths(at<uint32_t>(lengths), rows, at<int32_t>(sequence)); }));
   });
 
-  const py::call_guard<py::gil_scoped_release> unlocked;
-  module.def(
-      "fill_entries",
-      [](const EdgeList& edges, Address rank, Address offsets, bool ids, Address output) {
-        fill_entries(edges, at<int32_t>(rank), at<int64_t>(offsets), ids, at<int32_t>(output));
-      },
-      unlocked);
-  module.def(
-      "is_symmetric",
-      [](const EdgeList& edges, Address weights) {
-        return is_symmetric(edges, at<double>(weights));
-      },
-      unlocked);
+  module.def("fill_entries", [](const EdgeList& edges, Address rank, Address offsets, bool ids,
+                                Address output) {
+    until_interrupted([&](Stop& stop) {
+      fill_entries(edges, at<int32_t>(rank), at<int64_t>(offsets), ids, at<int32_t>(output), stop);
+    });
+  });
+  module.def("is_symmetric", [](const EdgeList& edges, Address weights) {
+    return until_interrupted(
+        [&](Stop& stop) { return is_symmetric(edges, at<double>(weights), stop); });
+  });
   module.def(
       "same_ids",
       [](Address narrow, Address wide, int64_t count, int threads) {
-        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, threads);
+        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, usable_threads(threads));
       },
-      unlocked);
+      py::call_guard<py::gil_scoped_release>());
 
   module.def("local_sequence", [](int64_t rows, Address offsets, Address indices) {
-    return to_array<int32_t>(without_gil(
-        [&] { return local_sequence({rows, at<int64_t>(offsets), at<int32_t>(indices)}); }));
+    return to_array<int32_t>(until_interrupted([&](Stop& stop) {
+      return local_sequence({rows, at<int64_t>(offsets), at<int32_t>(indices)}, stop);
+    }));
   });
 }
 

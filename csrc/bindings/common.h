@@ -7,6 +7,8 @@
 
 #include <vector>
 
+#include "../stop.h"
+
 namespace py = pybind11;
 
 namespace fastppr {
@@ -32,6 +34,26 @@ template <class Work>
 auto without_gil(Work work) {
   const py::gil_scoped_release unlocked;
   return work();
+}
+
+// Runs work(stop) without the interpreter lock, and raises what a signal handler raised meanwhile.
+template <class Work>
+auto until_interrupted(Work work) {
+  Stop stop([] {
+    const py::gil_scoped_acquire locked;
+    return PyErr_CheckSignals() != 0;
+  });
+  try {
+    if constexpr (std::is_void_v<decltype(work(stop))>) {
+      without_gil([&] { work(stop); });
+      if (!stop.stopped()) return;
+    } else {
+      auto result = without_gil([&] { return work(stop); });
+      if (!stop.stopped()) return result;
+    }
+  } catch (const Stop::Stopped&) {
+  }
+  throw py::error_already_set();
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "../backends.h"
+#include "../cpu/threads.h"
 #include "common.h"
 
 namespace fastppr {
@@ -17,24 +18,21 @@ using Where = std::tuple<bool, int, int, Address>;
 const Backend* host_backend = host_backends().back();
 
 Context context_of(const Where& where) {
-  return {std::get<0>(where), std::get<1>(where), std::get<2>(where), at(std::get<3>(where))};
+  return {std::get<0>(where), usable_threads(std::get<1>(where)), std::get<2>(where),
+          at(std::get<3>(where))};
 }
 
 const Backend& backend_for(const Context& context) {
-  const Backend* backend = context.device < 0 ? host_backend : device_backend();
-  if (!backend) {
-    throw std::runtime_error(
-        "got a CUDA tensor, but fastppr was built without CUDA. Put nvcc on PATH or set CUDA_HOME, "
-        "then run `pip install --force-reinstall --no-deps --no-cache-dir .` in its source folder");
-  }
-  return *backend;
+  return *(context.device < 0 ? host_backend : device_backend());
 }
 
 template <class Job>
-void run(void (*Backend::*entry)(const Job&), const Job& job) {
+void run(void (*Backend::*entry)(const Job&), Job job) {
   const auto function = backend_for(job.context).*entry;
-  const py::gil_scoped_release unlocked;
-  function(job);
+  until_interrupted([&](Stop& stop) {
+    job.context.stop = &stop;
+    function(job);
+  });
 }
 
 // Plans often repeat one Python object, which is then converted once.
@@ -74,8 +72,9 @@ void bind_kernels(py::module_& module) {
                       at<uint32_t>(ids)};
       }));
 
-  using Matrices = std::array<Address, 3>;              // values, left, right
-  using Dense = std::tuple<Address, Address, int64_t>;  // input, output, width
+  using Matrices = std::array<Address, 3>;  // values, left, right
+  // The input, the output, their width, their Format and the column scales.
+  using Dense = std::tuple<Address, Address, int64_t, int, Address>;
   // The steps, the number of the first, whether they are adjoint, and the bounds of a clamp.
   using Steps = std::tuple<py::sequence, int64_t, bool, std::optional<std::array<double, 2>>>;
   using Seeded = std::tuple<Address, double>;  // seed, rate
@@ -83,7 +82,7 @@ void bind_kernels(py::module_& module) {
                          const Dense& dense, const Steps& plan, const Seeded& dropout,
                          const py::function& allocate) {
     const auto [values, left, right] = matrices;
-    const auto [input, output, width] = dense;
+    const auto [input, output, width, format, column_scales] = dense;
     const auto& [steps, first_step, adjoint, clamp] = plan;
     const auto [seed, rate] = dropout;
     const auto [low, high] = clamp.value_or(std::array<double, 2>{});
@@ -104,7 +103,9 @@ void bind_kernels(py::module_& module) {
               low,
               high,
               {at<int64_t>(seed), rate},
-              nullptr};
+              nullptr,
+              Format(format),
+              at<float>(column_scales)};
     py::object workspace;
     if (const auto size_of = backend_for(job.context).workspace) {
       workspace = allocate(size_of(job));
@@ -126,6 +127,19 @@ void bind_kernels(py::module_& module) {
                                             a,
                                             {at<int64_t>(seed), rate}});
              });
+
+  module.attr("SCALE_PADDING") = kScalePadding;
+  module.def("has_halves",
+             [](bool on_host) { return (on_host ? host_backend : device_backend())->has_halves; });
+  module.def("release_threads", release_threads);
+
+  // The CUDA backend has none, even where a test build runs it on the host.
+  module.def("column_dots", [](const Where& where, Address x, Address y, Address output,
+                               int64_t rows, int64_t width) {
+    const Backend* backend = host_backend->column_dots ? host_backend : &baseline::backend;
+    const ColumnDots job{context_of(where), at(x), at(y), at<double>(output), rows, width};
+    without_gil([&] { backend->column_dots(job); });
+  });
 
   module.def("place", [](const Where& where, const Matrix& matrix, Address values, Address output) {
     run(&Backend::place, Place{context_of(where), matrix, at(values), at(output)});

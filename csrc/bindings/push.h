@@ -7,18 +7,6 @@
 namespace fastppr {
 namespace {
 
-// Runs work(stop) without the interpreter lock, and raises what a signal handler raised meanwhile.
-template <class Work>
-auto until_interrupted(Work work) {
-  Stop stop([] {
-    const py::gil_scoped_acquire locked;
-    return PyErr_CheckSignals() != 0;
-  });
-  auto result = without_gil([&] { return work(stop); });
-  if (stop.stopped()) throw py::error_already_set();
-  return result;
-}
-
 void bind_push(py::module_& module) {
   module.attr("PUSH_LEAST_ALPHA") = kLeastAlpha;
   module.attr("PUSH_LEAST_ALPHA_TIMES_EPS") = kLeastAlphaTimesEps;

@@ -14,7 +14,7 @@ namespace {
 // A last vector that would stick out is moved back to overlap its neighbour; both then compute the
 // same bits for the columns they share. Rows narrower than one vector are read and written whole,
 // running into the following rows, which are written later.
-template <class T, class V, int N>
+template <class T, class V, class S, int N>
 class Panel {
  public:
   Panel(const Chain& job, int64_t first_vector, void* memory) : job_(job) {
@@ -29,20 +29,17 @@ class Panel {
   void run(Team& team, const Strategy& strategy) const {
     const Matrix& m = job_.matrix;
     pack(team.share(m.columns), strategy.prefetching);
-    if (team.member == 0) {
-      for (int c = 0; c < N * kLanes; ++c) pack_zero_row(job_, buffers_, N * kLanes, c);
-    }
+    if (team.member == 0) pack_zero_rows();
     team.barrier();
-    const auto run_tiles = choose_step<T, V, N>(job_, strategy.prefetching);
+    const auto run_tiles = choose_step<T, V, S, N>(job_, strategy.prefetching);
     for (int64_t k = 0; k < job_.step_count; ++k) {
-      const Rows<T, V, N> pass{plan_pass(job_, buffers_, k), strategy.streaming};
+      if (team.stopping()) return;
+      const Rows<T, V, S, N> pass{plan_pass(job_, buffers_, k), strategy.streaming};
       share_tiles(m, team, [&](Range tiles) { run_tiles(job_, pass, tiles); });
       team.barrier();
       if (m.hub_count == 0) continue;
       const Range hubs = team.share(m.hub_count);
-      for (int64_t h = hubs.begin; h < hubs.end; ++h) {
-        for (int v = 0; v < N; ++v) finish_hub<T, V>(pass, m.hubs[h], N, v);
-      }
+      for (int64_t h = hubs.begin; h < hubs.end; ++h) pass.finish_hub(m.hubs[h]);
       team.barrier();
     }
     unpack(team.share(m.rows), strategy.prefetching);
@@ -53,18 +50,34 @@ class Panel {
   static constexpr int kLanes = sizeof(V) / sizeof(T);
   static constexpr int kRowsAhead = 12;  // prefetch distance while renumbering
 
+  static constexpr bool kHalves = !std::is_same_v<S, V>;
+  using Element = std::conditional_t<kHalves, uint16_t, T>;  // of the input and the output
+
   FASTPPR_INLINE V read(const Chain& job, int64_t at) const {
-    const T* from = static_cast<const T*>(job.input) + at;
-    if (N > 1 || at + kLanes <= job.matrix.columns * job.width) return load<V>(from);
-    return read_part(from, job.width);
+    const Element* from = static_cast<const Element*>(job.input) + at;
+    const bool whole = N > 1 || at + kLanes <= job.matrix.columns * job.width;
+    return decoded<V>(job.format, whole ? load<S>(from) : read_part(from, job.width));
   }
 
   // Out of line, or every vector would pass through memory.
-  __attribute__((noinline, cold)) static V read_part(const T* from, int64_t count) {
-    return load<V>(from, count);
+  __attribute__((noinline, cold)) static S read_part(const Element* from, int64_t count) {
+    return load<S>(from, count);
   }
-  __attribute__((noinline, cold)) static void write_part(T* to, V x, int64_t count) {
+  __attribute__((noinline, cold)) static void write_part(Element* to, S x, int64_t count) {
     store(to, x, count);
+  }
+
+  // `side` is 0 for the way in and 1 for the way out.
+  FASTPPR_INLINE V column_scales(const Chain& job, int side, int v) const {
+    return load<V>(job.column_scales + side * (job.width + kScalePadding) + columns_[v]);
+  }
+
+  void pack_zero_rows() const {
+    auto clear = [&](T* buffer) {
+      std::fill_n(reinterpret_cast<S*>(buffer) + job_.matrix.columns * N, N, S{});
+    };
+    if (!runs_backwards(job_)) clear(buffers_.base);
+    if (job_.step_count > 1) clear(buffers_.ping), clear(buffers_.pong);
   }
 
   __attribute__((noinline)) void pack(Range rows, bool prefetching) const {
@@ -75,14 +88,15 @@ class Panel {
       if (prefetching && row + kRowsAhead < rows.end) {
         const int64_t ahead = job.matrix.node_of_column(row + kRowsAhead) * job.width;
         for (int v = 0; v < N; ++v) {
-          __builtin_prefetch(static_cast<const T*>(job.input) + ahead + columns_[v]);
+          __builtin_prefetch(static_cast<const Element*>(job.input) + ahead + columns_[v]);
         }
       }
       const int64_t node = job.matrix.node_of_column(row);
       const T right = scale_of<T>(job.right, node);
       for (int v = 0; v < N; ++v) {
-        const V x = read(job, node * job.width + columns_[v]);
-        pack_vector(backwards, buffers, row * N + v, right, x);
+        V x = read(job, node * job.width + columns_[v]);
+        if constexpr (kHalves) x *= column_scales(job, 0, v);
+        pack_vector<T, V, S>(backwards, buffers, row * N + v, right, x);
       }
       if (job.step_count > 1) pack_scales(job, buffers, row, node);
     }
@@ -91,7 +105,7 @@ class Panel {
   __attribute__((noinline)) void unpack(Range nodes, bool prefetching) const {
     const Chain job = job_;
     const Unpacking<T> unpacking(job, buffers_);
-    T* output = static_cast<T*>(job.output);
+    Element* output = static_cast<Element*>(job.output);
     for (int64_t node = nodes.begin; node < nodes.end; ++node) {
       if (prefetching && node + kRowsAhead < nodes.end) {
         const T* ahead = unpacking.rows + int64_t(job.matrix.rank[node + kRowsAhead]) * N * kLanes;
@@ -102,7 +116,13 @@ class Panel {
       for (int v = 0; v < N; ++v) {
         const int64_t at = node * job.width + columns_[v];
         const V input = unpacking.needs_input() ? read(job, at) : V{};
-        const V x = unpacking.vector(row * N + v, left, input);
+        S x;
+        if constexpr (kHalves) {
+          const V scales = column_scales(job, 1, v);
+          x = encoded<S>(job.format, unpacking.vector(row * N + v, left, input, scales));
+        } else {
+          x = unpacking.vector(row * N + v, left, input);
+        }
         if (N > 1 || at + kLanes <= nodes.end * job.width) {
           store(output + at, x);
         } else {
@@ -118,48 +138,60 @@ class Panel {
 };
 
 // Runs the Panel instance for `vectors`, which are at most N.
-template <class T, class V, int N>
+template <class T, class V, class S, int N>
 void run_panel(const Chain& job, Range vectors, void* memory, Team& team,
                const Strategy& strategy) {
   if constexpr (N > 1) {
     if (vectors.end - vectors.begin < N) {
-      return run_panel<T, V, N - 1>(job, vectors, memory, team, strategy);
+      return run_panel<T, V, S, N - 1>(job, vectors, memory, team, strategy);
     }
   }
-  Panel<T, V, N>(job, vectors.begin, memory).run(team, strategy);
+  Panel<T, V, S, N>(job, vectors.begin, memory).run(team, strategy);
+}
+
+template <class T, class V, class S>
+void run_panels(const Chain& job, int threads, bool own) {
+  constexpr int kLanes = sizeof(V) / sizeof(T);
+  constexpr int kMost = sizeof(V) < FASTPPR_VECTOR_BYTES ? 1 : most_vectors(sizeof(S));
+  const int64_t vectors = divide_up(job.width, kLanes);
+  const Strategy strategy = strategy_for(job, vectors, sizeof(S), threads, own);
+  Buffers<T> unused;
+  const size_t bytes = carve(job, divide_up(vectors, strategy.panels) * kLanes, nullptr, unused);
+  const Scratch scratch(bytes * (own ? strategy.threads : 1));
+  auto work = [&](Team& team) {
+    Team alone = team.alone();
+    const Range panels = own ? team.share(strategy.panels) : Range{0, strategy.panels};
+    for (int64_t p = panels.begin; p < panels.end && !team.stopping(); ++p) {
+      run_panel<T, V, S, kMost>(job, piece(vectors, p, strategy.panels),
+                                scratch.data + (own ? team.member * bytes : 0), own ? alone : team,
+                                strategy);
+    }
+    if (own) team.barrier();  // only the first member can notice Ctrl-C, so it stays
+  };
+  in_parallel(strategy.threads, work, job.context.stop);
 }
 
 // Uses the narrowest vector that holds a row, or else the widest there is. Threads with panels of
 // their own halve even a row that fits one vector, which halves what each must keep in cache.
 template <class T, int Bytes = sizeof(T)>
-void run_panels(const Chain& job, int threads, bool own) {
+void choose_vector(const Chain& job, int threads, bool own) {
+  using V = Vector<T, Bytes>;
   if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
     const size_t held = own && threads > 1 ? 2 * Bytes : Bytes;
-    if (job.width * sizeof(T) > held) return run_panels<T, 2 * Bytes>(job, threads, own);
-  }
-  constexpr int kMost = Bytes < FASTPPR_VECTOR_BYTES ? 1 : most_vectors(Bytes);
-  const int64_t vectors = divide_up(job.width * sizeof(T), Bytes);
-  const Strategy strategy = strategy_for(job, vectors, Bytes, threads, own);
-  const int64_t stride = divide_up(vectors, strategy.panels) * Bytes / sizeof(T);
-  Buffers<T> unused;
-  const size_t bytes = carve(job, stride, nullptr, unused);
-  const Scratch scratch(bytes * (own ? strategy.threads : 1));
-  in_parallel(strategy.threads, [&](Team& team) {
-    Team alone;
-    const Range panels = own ? team.share(strategy.panels) : Range{0, strategy.panels};
-    for (int64_t p = panels.begin; p < panels.end; ++p) {
-      run_panel<T, Vector<T, Bytes>, kMost>(job, piece(vectors, p, strategy.panels),
-                                            scratch.data + (own ? team.member * bytes : 0),
-                                            own ? alone : team, strategy);
+    if (job.width * sizeof(T) > held || job.format != Format::kFull) {
+      return choose_vector<T, 2 * Bytes>(job, threads, own);
     }
-  });
+  } else if constexpr (kHasHalves && std::is_same_v<T, float>) {
+    if (job.format != Format::kFull) return run_panels<T, V, Halves<Bytes / 4>>(job, threads, own);
+  }
+  run_panels<T, V, V>(job, threads, own);
 }
 
 template <class T>
 void chain(const Chain& job) {
   const Matrix& m = job.matrix;
-  const int64_t row_bytes = job.width * sizeof(T);
-  const int64_t vectors = divide_up(row_bytes, FASTPPR_VECTOR_BYTES);
+  const int64_t row_bytes = job.width * (job.format == Format::kFull ? sizeof(T) : 2);
+  const int64_t vectors = divide_up(job.width * sizeof(T), FASTPPR_VECTOR_BYTES);
   const int64_t work = (m.entries + 2 * m.rows) * vectors;
   const int threads = threads_for(work, job.context.threads);
   // A second thread that is woken once for several steps can repay that, if its core is near.
@@ -168,11 +200,11 @@ void chain(const Chain& job) {
   const bool expected = expects_own_panels(job, vectors, threads);
   auto run = [&](bool other) {
     const bool own = expected != other;
-    run_panels<T>(job, own ? threads : sharers, own);
+    choose_vector<T>(job, own ? threads : sharers, own);
   };
   advise_huge_pages(job.output, m.rows * row_bytes);
   if (sharers == 1 && row_bytes <= kOwnPanelBytes) return run(false);  // the ways are the same
-  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, sharers,
+  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, vectors, sharers,
              job.step_count, job.values != nullptr, job.dropout.seed != nullptr})
       .run(run);
 }

@@ -37,22 +37,26 @@ void sample(const Sample& job) {
   T* output = static_cast<T*>(job.output);
   const int64_t width = job.width, line = 64 / sizeof(T);
   auto column = [&](int64_t e) { return by_column + m.node_of_column(m.indices[e]) * width; };
-  in_parallel(threads_for(m.entries * (4 + width / 4), job.context.threads), [&](Team& team) {
-    share_tiles(m, team, [&](Range tiles) {
-      for (int64_t t = tiles.begin; t < tiles.end; ++t) {
-        const Tile tile = m.tiles[t];
-        int64_t e = tile.begin;
-        for (int64_t row = tile.row; row < int64_t(tile.row) + tile.rows; ++row) {
-          const T* x = by_row + m.order[row] * width;
-          for (const int64_t end = e + tile.length; e < end; ++e) {
-            const T* ahead = column(e + kAhead);
-            for (int64_t c = 0; c < width && c < 8 * line; c += line) __builtin_prefetch(ahead + c);
-            output[m.ids[e]] = gain * T(mask.keeps(m.ids[e])) * dot(x, column(e), width);
+  in_parallel(
+      threads_for(m.entries * (4 + width / 4), job.context.threads),
+      [&](Team& team) {
+        share_tiles(m, team, [&](Range tiles) {
+          for (int64_t t = tiles.begin; t < tiles.end; ++t) {
+            const Tile tile = m.tiles[t];
+            int64_t e = tile.begin;
+            for (int64_t row = tile.row; row < int64_t(tile.row) + tile.rows; ++row) {
+              const T* x = by_row + m.order[row] * width;
+              for (const int64_t end = e + tile.length; e < end; ++e) {
+                const T* ahead = column(e + kAhead);
+                for (int64_t c = 0; c < width && c < 8 * line; c += line)
+                  __builtin_prefetch(ahead + c);
+                output[m.ids[e]] = gain * T(mask.keeps(m.ids[e])) * dot(x, column(e), width);
+              }
+            }
           }
-        }
-      }
-    });
-  });
+        });
+      },
+      job.context.stop);
 }
 
 template <class T>
@@ -86,15 +90,53 @@ void thin(const Thin& job) {
   });
 }
 
+// Blocks of rows are added in order. In a block, kRows rows count as one long row, so that narrow
+// ones fill the vectors too.
+template <class T>
+void column_dots(const ColumnDots& job) {
+  constexpr int64_t kRows = 16, kBlockRows = 128 * kRows;
+  const int64_t width = job.width, blocks = divide_up(job.rows, kBlockRows);
+  const int threads = threads_for(job.rows * width / 8, job.context.threads);
+  const int64_t long_row = kRows * width, spacing = long_row + 16;  // threads share no cache line
+  const Scratch scratch((blocks * width + threads * spacing) * sizeof(double));
+  double* const partial = reinterpret_cast<double*>(scratch.data);
+  in_parallel(threads, [&](Team& team) {
+    double* __restrict sums = partial + blocks * width + team.member * spacing;
+    const Range mine = team.share(blocks);
+    for (int64_t block = mine.begin; block < mine.end; ++block) {
+      std::fill_n(sums, long_row, 0.0);
+      const int64_t end = std::min(job.rows, (block + 1) * kBlockRows) * width;
+      for (int64_t at = block * kBlockRows * width; at < end; at += long_row) {
+        const T* __restrict x = static_cast<const T*>(job.x) + at;
+        const T* __restrict y = static_cast<const T*>(job.y) + at;
+        for (int64_t i = 0, count = std::min(long_row, end - at); i < count; ++i) {
+          sums[i] += double(x[i]) * y[i];
+        }
+      }
+      for (int64_t i = long_row - 1; i >= width; --i) sums[i - width] += sums[i];
+      std::copy_n(sums, width, partial + block * width);
+    }
+  });
+  std::fill_n(job.output, width, 0.0);
+  for (int64_t block = 0; block < blocks; ++block) {
+    for (int64_t c = 0; c < width; ++c) job.output[c] += partial[block * width + c];
+  }
+}
+
 }  // namespace
 
 #define FASTPPR_QUOTE(name) #name
 #define FASTPPR_NAME(name) FASTPPR_QUOTE(name)
 
 namespace FASTPPR_ISA {
-extern const Backend backend{FASTPPR_NAME(FASTPPR_ISA),   nullptr,
-                             FASTPPR_BY_PRECISION(chain), FASTPPR_BY_PRECISION(sample),
-                             FASTPPR_BY_PRECISION(place), FASTPPR_BY_PRECISION(thin)};
+extern const Backend backend{FASTPPR_NAME(FASTPPR_ISA),
+                             nullptr,
+                             FASTPPR_BY_PRECISION(chain),
+                             FASTPPR_BY_PRECISION(sample),
+                             FASTPPR_BY_PRECISION(place),
+                             FASTPPR_BY_PRECISION(thin),
+                             kHasHalves,
+                             FASTPPR_BY_PRECISION(column_dots)};
 }
 
 }  // namespace fastppr

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 namespace fastppr {
 namespace {
@@ -56,9 +57,14 @@ void advise_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t byt
 #endif
 }
 
-Scratch::Scratch(size_t bytes) : data(block.reserve(bytes)) {}
+Scratch::Scratch(size_t bytes) : data(block.reserve(bytes)), bytes_(std::exchange(block.bytes, 0)) {
+  block.data = nullptr;
+}
 
 Scratch::~Scratch() {
+  block.release();
+  block.data = data;
+  block.bytes = bytes_;
   if (block.bytes > kKeptBytes) block.release();
 #ifdef MADV_FREE
   if (block.bytes > kFirmlyKeptBytes) {

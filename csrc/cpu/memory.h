@@ -10,6 +10,7 @@ namespace fastppr {
 void advise_huge_pages(void* start, size_t bytes);
 
 // A loan of the calling thread's scratch block, uninitialised. Throws std::bad_alloc.
+// A second loan, as from a signal handler, gets a block of its own.
 class Scratch {
  public:
   explicit Scratch(size_t bytes);
@@ -17,7 +18,10 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
-  char* const data;
+  char* data;
+
+ private:
+  size_t bytes_;
 };
 
 }  // namespace fastppr

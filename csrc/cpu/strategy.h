@@ -40,7 +40,8 @@ inline Strategy strategy_for(const Chain& job, int64_t vectors, int vector_bytes
   Strategy s{divide_up(vectors, most_vectors(vector_bytes)), threads, false, false};
   if (own_panels) {
     s.threads = int(vectors < threads ? vectors : threads);
-    s.panels = divide_up(vectors * vector_bytes, kOwnPanelBytes * s.threads) * s.threads;
+    const int most = std::min(kOwnPanelBytes / vector_bytes, most_vectors(vector_bytes));
+    s.panels = divide_up(vectors, most * s.threads) * s.threads;
   }
   // Prefetching doubles a narrow row's instructions, so there it waits until L2 is far too small.
   const int64_t row_bytes = vectors / s.panels * vector_bytes;
@@ -66,11 +67,16 @@ inline int64_t first_tile(const Matrix& m, int64_t index, int64_t count) {
 template <class Work>
 void share_tiles(const Matrix& m, Team& team, Work work) {
   constexpr int64_t kEntriesPerPiece = 65536;
+  constexpr int64_t kTilesBetweenLooks = 16384;  // at whether to stop
   const int64_t each = m.entries / (kEntriesPerPiece * team.size);
   const bool dealing = team.size > 1 && each >= 8;
   const int64_t own = dealing ? each * 3 / 4 : 1, pieces = (dealing ? each : 1) * team.size;
   auto run = [&](int64_t first, int64_t count) {
-    work(Range{first_tile(m, first, pieces), first_tile(m, first + count, pieces)});
+    const int64_t end = first_tile(m, first + count, pieces);
+    for (int64_t begin = first_tile(m, first, pieces); begin < end; begin += kTilesBetweenLooks) {
+      work(Range{begin, std::min(end, begin + kTilesBetweenLooks)});
+      if (m.tile_count > kTilesBetweenLooks && team.stopping()) return;
+    }
   };
   run(team.member * own, own);
   if (dealing) team.deal(pieces - own * team.size, [&](int64_t i) { run(own * team.size + i, 1); });

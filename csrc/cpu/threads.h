@@ -7,14 +7,23 @@
 #include <atomic>
 #include <cstdint>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
+#include "../stop.h"
 
 namespace fastppr {
+
+// How many of `threads` are worth using now: fewer while other processes compete for the cores.
+int usable_threads(int threads);
+
+// Calls member(work, index, count) on each of up to `threads` threads, this one first among them.
+using Member = void (*)(void* work, int index, int count);
+void run_region(int threads, Member member, void* work);
+
+// Ends the calling thread's pool, which a forked child would wait for in vain. False if it cannot.
+bool release_threads();
+
 namespace {
 
-#ifdef _OPENMP
+#ifdef __linux__
 constexpr const char* kThreading = "openmp";
 #else
 constexpr const char* kThreading = "none";
@@ -38,7 +47,13 @@ class Team {
   };
 
   Team() = default;
-  Team(int member, int size, Shared* shared) : member(member), size(size), shared_(shared) {}
+  Team(int member, int size, Shared* shared, Stop* stop)
+      : member(member), size(size), shared_(shared), stop_(stop) {}
+
+  Team alone() const { return Team(0, 1, nullptr, stop_); }
+
+  // Whether the caller has given up. Barriers then hold nobody, and the results are discarded.
+  bool stopping() const { return stop_ && stop_->poll(); }
 
   const int member = 0, size = 1;
 
@@ -52,7 +67,9 @@ class Team {
     shared_->arrivals.fetch_add(1, std::memory_order_acq_rel);
     for (int64_t spins = 0; shared_->arrivals.load(std::memory_order_acquire) < arrivals_;
          ++spins) {
-      if (spins > kSpins) sched_yield();
+      if (spins <= kSpins) continue;
+      if (stopping()) return;
+      sched_yield();
     }
   }
 
@@ -66,25 +83,23 @@ class Team {
 
  private:
   Shared* shared_ = nullptr;
+  Stop* stop_ = nullptr;
   int64_t arrivals_ = 0, tickets_ = 0;
 };
 
 // Runs work(team) on up to `threads` threads. `work` must not throw.
 template <class Work>
-void in_parallel([[maybe_unused]] int threads, Work work) {
-#ifdef _OPENMP
-  if (threads > 1) {
-    Team::Shared shared;
-#pragma omp parallel num_threads(threads)
-    {
-      Team team(omp_get_thread_num(), omp_get_num_threads(), &shared);
-      work(team);
-    }
-    return;
-  }
-#endif
-  Team team;
-  work(team);
+void in_parallel(int threads, Work work, Stop* stop = nullptr) {
+  Team::Shared shared;
+  auto member = [&](int index, int count) {
+    Team team(index, count, &shared, stop);
+    work(team);
+  };
+  if (threads <= 1) return member(0, 1);
+  run_region(
+      threads,
+      [](void* f, int index, int count) { (*static_cast<decltype(member)*>(f))(index, count); },
+      &member);
 }
 
 // How many of `threads` to wake for `work` simple operations.

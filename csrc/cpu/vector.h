@@ -12,6 +12,8 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace fastppr {
@@ -33,7 +35,18 @@ FASTPPR_INLINE V splat(T x) {
 template <class T, class V>
 FASTPPR_INLINE V multiply_add(T scalar, V x, V y) {
   const V a = splat<V>(scalar);
-#ifdef __FMA__
+#ifdef __aarch64__
+  if constexpr (std::is_same_v<V, T>) {
+    return std::fma(a, x, y);
+  } else if constexpr (sizeof(V) == 16 && std::is_same_v<T, float>) {
+    return vfmaq_f32(y, a, x);
+  } else if constexpr (sizeof(V) == 16) {
+    return vfmaq_f64(y, a, x);
+  } else {
+    for (size_t i = 0; i < sizeof(V) / sizeof(T); ++i) y[i] = std::fma(scalar, x[i], y[i]);
+    return y;
+  }
+#elif defined(__FMA__)
   constexpr bool kFloat = std::is_same_v<T, float>;
   if constexpr (std::is_same_v<V, T>) return std::fma(a, x, y);
   if constexpr (sizeof(V) == 8 && kFloat) {
@@ -72,7 +85,7 @@ FASTPPR_INLINE T sum_of_lanes(V x) {
 template <class V, class T>
 FASTPPR_INLINE V load(const T* from, int64_t count = sizeof(V) / sizeof(T)) {
   V x{};
-  std::memcpy(&x, from, count * sizeof(T));
+  std::memcpy(static_cast<void*>(&x), from, count * sizeof(T));
   return x;
 }
 

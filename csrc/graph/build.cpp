@@ -14,14 +14,16 @@ namespace {
 // Rows are sorted by length inside windows of this many. Larger windows make longer tiles; smaller
 // ones keep more of the sequence's locality.
 constexpr int64_t kWindow = 4096;
+constexpr int64_t kEdgesBetweenLooks = 1 << 20;  // at whether to stop
 
 // Calls visit(row, column, id) for each entry, in the order that its row sums it.
 template <class Visit>
-void for_each_entry(const EdgeList& edges, Visit visit) {
+void for_each_entry(const EdgeList& edges, Stop& stop, Visit visit) {
   const bool single_loops = edges.loops == Loops::kKeep || edges.loops == Loops::kReplace;
   std::vector<uint32_t> loop_ids(edges.loops == Loops::kNone ? 0 : edges.rows);
   std::iota(loop_ids.begin(), loop_ids.end(), uint32_t(edges.count));
   for (int64_t e = 0; e < edges.count; ++e) {
+    if (e % kEdgesBetweenLooks == 0) stop.check();
     const int32_t row = edges.row[e], column = edges.column[e];
     if (row < 0 || row >= edges.rows || column < 0 || column >= edges.columns) {
       throw std::invalid_argument("an edge names a node that is out of range");
@@ -75,9 +77,9 @@ void cut_tiles(Arrangement& a) {
 
 }  // namespace
 
-Arrangement arrange(const EdgeList& edges, const int32_t* sequence) {
+Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop) {
   std::vector<uint32_t> lengths(edges.rows);
-  for_each_entry(edges, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; });
+  for_each_entry(edges, stop, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; });
   return arrange_lengths(lengths.data(), edges.rows, sequence);
 }
 
@@ -95,7 +97,7 @@ Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t
 }
 
 void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
-                  int32_t* output) {
+                  int32_t* output, Stop& stop) {
   struct Cursor {
     uint32_t next, end;
   };
@@ -104,7 +106,7 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
     cursors[node] = {uint32_t(offsets[rank[node]]), uint32_t(offsets[rank[node] + 1])};
   }
   int64_t written = 0;
-  for_each_entry(edges, [&](int32_t row, int32_t column, uint32_t id) {
+  for_each_entry(edges, stop, [&](int32_t row, int32_t column, uint32_t id) {
     Cursor& cursor = cursors[row];
     if (cursor.next == cursor.end) return;
     output[cursor.next++] = ids ? int32_t(id) : edges.square ? rank[column] : column;
@@ -114,9 +116,10 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
   std::fill_n(output + written, kIndexSlack, 0);
 }
 
-bool is_symmetric(const EdgeList& edges, const double* weights) {
+bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop) {
   uint64_t balance = 0;
   for (int64_t e = 0; e < edges.count; ++e) {
+    if (e % kEdgesBetweenLooks == 0) stop.check();
     const uint64_t a = uint32_t(edges.row[e]), b = uint32_t(edges.column[e]);
     uint64_t salt = 0;
     if (weights) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "../matrix.h"
+#include "../stop.h"
 
 namespace fastppr {
 
@@ -32,18 +33,18 @@ struct Arrangement {
 
 // Numbers the rows and cuts them into tiles. Rows stay near their place in `sequence`, a
 // permutation of the nodes; null stands for the caller's order. Throws on an id out of range.
-Arrangement arrange(const EdgeList& edges, const int32_t* sequence);
+Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop);
 
 // The same from the `lengths` [rows] of the nodes' rows, for edges that lie on a GPU.
 Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence);
 
 // Writes each entry's column, or its id, to `output` [entries + kIndexSlack].
 void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
-                  int32_t* output);
+                  int32_t* output, Stop& stop);
 
 // Whether reversing all edges gives the same multiset, weights (which may be null) included.
 // It compares 64-bit hashes, so it errs with a probability of 2⁻⁶⁴.
-bool is_symmetric(const EdgeList& edges, const double* weights);
+bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop);
 
 // Whether `narrow` and `wide` hold the same numbers.
 bool same_ids(const int32_t* narrow, const int64_t* wide, int64_t count, int threads);

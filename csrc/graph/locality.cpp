@@ -20,8 +20,9 @@ constexpr int64_t kVoters = 32;
 constexpr int32_t kLargestCommunity = 8192;
 // Neighbours closer than this many rows count as equally near.
 constexpr double kNear = 1024;
+constexpr int64_t kRowsBetweenLooks = 4096;  // at whether to stop
 
-std::vector<int32_t> breadth_first(const Adjacency& g) {
+std::vector<int32_t> breadth_first(const Adjacency& g, Stop& stop) {
   std::vector<int32_t> queue;
   queue.reserve(g.rows);
   std::vector<bool> seen(g.rows);
@@ -32,6 +33,7 @@ std::vector<int32_t> breadth_first(const Adjacency& g) {
   size_t head = 0;
   for (int64_t root = 0; root < g.rows; ++root) {
     for (visit(int32_t(root)); head < queue.size(); ++head) {
+      if (head % kRowsBetweenLooks == 0) stop.check();
       const int32_t row = queue[head];
       for (int64_t e = g.offsets[row]; e < g.offsets[row + 1]; ++e) visit(g.indices[e]);
     }
@@ -39,7 +41,7 @@ std::vector<int32_t> breadth_first(const Adjacency& g) {
   return queue;
 }
 
-std::vector<int32_t> communities(const Adjacency& g) {
+std::vector<int32_t> communities(const Adjacency& g, Stop& stop) {
   struct Community {
     int32_t size = 1, votes = 0;
   };
@@ -49,6 +51,7 @@ std::vector<int32_t> communities(const Adjacency& g) {
   for (int round = 0; round < kRounds; ++round) {
     int64_t moved = 0;
     for (int64_t row = 0; row < g.rows; ++row) {
+      if (row % kRowsBetweenLooks == 0) stop.check();
       const int64_t length = g.offsets[row + 1] - g.offsets[row];
       const int64_t stride = std::max<int64_t>(1, divide_up(length, kVoters));
       int32_t ballots[kVoters];
@@ -113,11 +116,11 @@ double spread(const Adjacency& g, const std::vector<int32_t>& sequence) {
 
 }  // namespace
 
-std::vector<int32_t> local_sequence(const Adjacency& graph) {
+std::vector<int32_t> local_sequence(const Adjacency& graph, Stop& stop) {
   constexpr double kWorthwhile = 0.9;  // of the present spread
   std::vector<int32_t> present(graph.rows);
   std::iota(present.begin(), present.end(), 0);
-  const std::vector<int32_t> found = group(breadth_first(graph), communities(graph));
+  const std::vector<int32_t> found = group(breadth_first(graph, stop), communities(graph, stop));
   if (spread(graph, found) < kWorthwhile * spread(graph, present)) return found;
   return {};
 }

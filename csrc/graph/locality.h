@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "../stop.h"
+
 namespace fastppr {
 
 struct Adjacency {
@@ -14,6 +16,6 @@ struct Adjacency {
 };
 
 // A permutation of the rows, or nothing if their present order is about as good.
-std::vector<int32_t> local_sequence(const Adjacency& graph);
+std::vector<int32_t> local_sequence(const Adjacency& graph, Stop& stop);
 
 }  // namespace fastppr

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "stop.h"
+#include "../stop.h"
 
 namespace fastppr {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "out_edges.h"
-#include "stop.h"
+#include "../stop.h"
 
 namespace fastppr {
 

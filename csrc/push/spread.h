@@ -17,7 +17,7 @@
 
 #include "buffer.h"
 #include "out_edges.h"
-#include "stop.h"
+#include "../stop.h"
 
 namespace fastppr {
 

@@ -1,5 +1,6 @@
 """Hands tensors' addresses to the kernels of csrc/jobs.h. Nothing here is differentiable."""
 
+import os
 from typing import Any
 
 import torch
@@ -7,9 +8,30 @@ from torch import Tensor
 
 from fastppr import _C
 
-from . import device
+from . import device, halves
 from .operator import Operator, kernel_input
 from .plan import Plan
+from .torch_compat import materialized
+
+_threads_released = False
+
+
+def _before_fork() -> None:
+    global _threads_released
+    _threads_released = _C.release_threads()
+
+
+def _in_forked_child() -> None:
+    if not _threads_released:
+        torch.set_num_threads(1)
+
+
+# A child inherits the records of OpenMP's threads but not the threads, and would wait for them.
+os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
+
+
+def _address(x: Tensor | None) -> int:
+    return 0 if x is None else x.data_ptr()
 
 
 def _seed_input(seed: Tensor | None, on: torch.device) -> tuple[Tensor | None, int]:
@@ -25,6 +47,12 @@ def chain(
 ) -> Tensor:
     """Runs `plan` on x [columns, F]. `values`, by edge id, replace the operator's."""
     steps, dtype, width = plan.steps, x.dtype, x.shape[-1]
+    stored_as, scales = 0, None
+    if dtype in halves.FORMATS:
+        scales = None if values is not None else halves.column_scales(x, operator, plan, chain)
+        if scales is None:
+            return chain(x.float(), values, seed, operator, plan).to(dtype)
+        stored_as, dtype = halves.FORMATS[dtype], torch.float32
     if not steps or not (operator.topology.square or plan.is_product):
         raise ValueError(f"{len(steps)} steps cannot run on this matrix")
     structure: Any = operator.structure
@@ -33,7 +61,7 @@ def chain(
     ids = seed is not None or values is not None
     operands = operator.operands(plan.transposed, dtype, ids)  # holds the memory at `addresses`
     layout, addresses = operands.layout, operands.addresses
-    x = kernel_input(x, (layout.columns, width), dtype, operator.device)
+    x = kernel_input(x, (layout.columns, width), x.dtype, operator.device)
     output = x.new_empty(layout.rows, width)
     if layout.rows == 0 or width == 0:
         return output
@@ -43,10 +71,10 @@ def chain(
     seed, seed_address = _seed_input(seed, operator.device)
     device.launch(
         _C.chain,
-        x,
+        x if scales is None else scales,
         layout.matrix_with_ids if ids else layout.matrix,
         addresses,
-        (x.data_ptr(), output.data_ptr(), width),
+        (x.data_ptr(), output.data_ptr(), width, stored_as, _address(scales)),
         (steps, plan.first_step, plan.adjoint, plan.clamp),
         (seed_address, plan.dropout),
         lambda size: x.new_empty(size, dtype=torch.uint8),
@@ -77,11 +105,16 @@ def drop(x: Tensor, gate: Tensor | None, seed: Tensor, rate: float) -> Tensor:
     gate = None if gate is None else kernel_input(gate, x.shape, x.dtype, x.device)
     _seed, seed_address = _seed_input(seed, x.device)
     output = x.new_empty(x.shape)
-    buffers = (x.data_ptr(), 0 if gate is None else gate.data_ptr(), output.data_ptr())
+    buffers = (x.data_ptr(), _address(gate), output.data_ptr())
     device.launch(_C.thin, x, *buffers, x.numel(), seed_address, rate)
     return output
 
 
 def column_dots(x: Tensor, y: Tensor) -> Tensor:
     """The sums [F] of x · y over the rows of two matrices [N, F], in float64."""
-    return (x.double() * y).sum(0)
+    if not device.on_host(x):
+        return (x.double() * y).sum(0)
+    x, y = materialized(x), kernel_input(y, x.shape, x.dtype, x.device)
+    output = x.new_empty(x.shape[1], dtype=torch.float64)
+    device.launch(_C.column_dots, x, x.data_ptr(), y.data_ptr(), output.data_ptr(), *x.shape)
+    return output

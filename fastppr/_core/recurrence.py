@@ -50,7 +50,9 @@ def run(
         h = h.to(checks.working_dtype(dtype))
 
     route = _pick_route(h, values, plan)
-    if route is _step_by_step or (h.dim() == 2 and h.dtype in checks.KERNEL_FLOATS):
+    if route is not chain:
+        h = h.to(checks.working_dtype(h.dtype))
+    if route is _step_by_step or h.dim() == 2:
         z = route(h, values, seed, operator, plan)
     else:
         z = by_columns(route, h, values, seed, operator, plan)
@@ -77,9 +79,7 @@ def _skips_product(a: Any) -> bool:
 
 
 def by_columns(route: Route, x: Tensor, *rest: Any) -> Tensor:
-    """Lets a route for float32 or float64 matrices take x [..., N, F] of any float type."""
-    if x.dtype not in checks.KERNEL_FLOATS:
-        return by_columns(route, x.float(), *rest).to(x.dtype)
+    """Lets a route for matrices take x [..., N, F]."""
     if x.dim() == 2:
         return route(x, *rest)
     columns = x.movedim(-2, 0)
@@ -92,7 +92,7 @@ def _step_by_step(
 ) -> Tensor:
     if not plan.steps:
         return h.clone()
-    z = h = h.to(checks.working_dtype(h.dtype))
+    z = h
     for k, (a, b, _) in enumerate(plan.steps):
         if _skips_product(a):
             z = torch.zeros_like(h)

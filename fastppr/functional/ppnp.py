@@ -38,4 +38,5 @@ def ppnp(h: Tensor, graph: Graph, alpha: float = 0.1, tol: float | None = None) 
     if alpha == 1:
         return h.clone()
     system = System(alpha, tol, operator.undirected)
-    return recurrence.by_columns(solve, h, None, None, operator, system)
+    columns = h.to(checks.working_dtype(h.dtype))
+    return recurrence.by_columns(solve, columns, None, None, operator, system).to(h.dtype)

@@ -23,6 +23,12 @@ class Stop {
     return stopped_;
   }
 
+  // For code on one thread that may throw.
+  struct Stopped {};
+  void check() {
+    if (poll()) throw Stopped();
+  }
+
   void request() { stopped_ = true; }
   bool stopped() const { return stopped_; }
 
