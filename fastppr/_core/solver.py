@@ -93,10 +93,12 @@ def _radius(operator: Operator) -> float:
     It only sets the length of the first round, so a poor estimate costs time and not accuracy.
     """
     if operator not in _radii:
-        noise = np.random.default_rng(0).random((operator.topology.rows, 1), np.float32) - 0.5
+        # In float32, rounding would bring the eigenvalue 1 back. The copy's operands die with it.
+        noise = np.random.default_rng(0).random((operator.topology.rows, 1)) - 0.5
         x, sizes = torch.from_numpy(noise).to(operator.device), []
+        copy = operator.with_rows_scaled(torch.ones_like(x[:, 0]))
         for steps in ([Step(1.0, -1.0)], [Step(1.0)] * PROBING_STEPS, [Step(1.0)] * 2):
-            x = native.chain(x, None, None, operator, Plan(steps))
+            x = native.chain(x, None, None, copy, Plan(steps))
             sizes += _norms(x)
         rate = math.sqrt(sizes[2] / sizes[1]) if sizes[1] > 0 else 0.0
         _radii[operator] = (

@@ -154,3 +154,42 @@ def test_autocast_with_backward_outside(device):
             )
         found.append(torch.autograd.grad(z.square().sum(), linear.weight)[0])
     assert error(*found) < 0.03
+
+
+def test_the_gradient_to_coefficients_does_not_drift_with_size(device, set_threads):
+    n = 200_000
+    ring = torch.stack([torch.arange(n), torch.arange(n).roll(1)]).to(device)
+    graph, h, found = Graph(ring), torch.full((n, 64), 0.3, device=device), []
+    for threads in (1, 3):
+        set_threads(threads)
+        c = torch.tensor([0.5, 0.5], device=device, requires_grad=True)
+        found += torch.autograd.grad(fastppr.propagate(h, graph, c), c, h)
+    assert error(found[0], torch.full((2,), 0.09 * h.numel())) < 1e-6
+    assert torch.equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit"),
+    [
+        (torch.float32, 1e-30),
+        (torch.float32, 1e30),
+        (torch.float64, 1e-250),
+        (torch.float64, 1e250),
+    ],
+)
+@pytest.mark.parametrize("rule", ["symmetric", "target"])
+def test_learned_weights_of_any_unit(device, dtype, unit, rule):
+    edges, rules = random_edges(N, E, device), {"self_loops": "none", "normalize": rule}
+    graph = Graph(edges, N, **rules)
+    assert_matches(
+        lambda h, w: appnp(h, graph, 3, edge_weight=w * unit),
+        lambda h, w: reference.appnp(h, dense(edges, N, w, **rules), 3),
+        torch.randn(N, F, dtype=dtype, device=device),
+        torch.rand(E, dtype=dtype, device=device) + 0.1,
+    )
+
+
+def test_learned_weights_that_are_denormal():
+    graph, h = Graph([[0, 1], [1, 0]], self_loops="none"), torch.tensor([[1.0], [2.0]])
+    weight = torch.full((2,), 1e-39, requires_grad=True)
+    assert error(appnp(h, graph, edge_weight=weight), appnp(h, graph)) < 1e-6

@@ -95,3 +95,16 @@ def test_networkx_seeds_are_its_nodes():
         assert got.tolist() == pytest.approx([wanted[node] for node in order], abs=1e-5)
     with pytest.raises(ValueError, match="seeds has node id 7"):
         fastppr.personalized_pagerank(numbered, [7])
+
+
+def test_the_evidence_at_a_hub_is_not_clamped_away():
+    leaves = torch.arange(1, 81)
+    star = Graph(
+        torch.stack([torch.cat([0 * leaves, leaves]), torch.cat([leaves, 0 * leaves])]),
+        self_loops="none",
+    )
+    y = (torch.arange(81) > 20).long()  # 20 leaves of one class and 60 of the other
+    hub = fastppr.label_propagation(y, star, leaves, K=51)[0]
+    assert hub[1] / hub[0] == pytest.approx(3, rel=1e-4)
+    hub = fastppr.correct_and_smooth(torch.full((81, 2), 0.5), y[1:], leaves, star)[0]
+    assert hub[1] > 2 * hub[0]

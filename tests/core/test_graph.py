@@ -108,17 +108,6 @@ def test_copies(device):
         assert error(matrix_of(other), matrix_of(graph)) < 1e-14
 
 
-def test_stored_format_1_opens():
-    edges = torch.tensor([[0, 1], [1, 2]], dtype=torch.int32)
-    arguments = {"edges": edges, "num_nodes": 4, "edge_weight": torch.tensor([2.0, 3.0])}
-    arguments |= {"self_loops": "keep", "normalize": "symmetric"}
-    graph = fastppr.graph.Graph.__new__(Graph)
-    graph.__setstate__({"format": 1, "arguments": arguments})
-    assert error(matrix_of(graph), dense(edges, 4, arguments["edge_weight"])) < 1e-12
+def test_a_newer_format_is_refused():
     with pytest.raises(ValueError, match="newer fastppr"):
-        graph.__setstate__({"format": 3})
-
-    features = fastppr.features.SparseFeatures.__new__(fastppr.SparseFeatures)
-    features.__setstate__({"format": 1, "edges": edges, "values": torch.ones(2), "shape": (3, 2)})
-    features = pickle.loads(pickle.dumps(features))
-    assert fastppr.sparse_linear(features, torch.eye(2)).tolist() == [[0, 0], [1, 0], [0, 1]]
+        Graph.__new__(Graph).__setstate__({"format": 99})

@@ -4,6 +4,7 @@ from support import assert_matches, dense, error, random_edges
 
 import fastppr
 from fastppr import Graph, appnp, ppnp, reference
+from fastppr._core import native, solver
 
 
 def residuals(z, h, matrix, alpha):
@@ -55,9 +56,7 @@ def test_the_default_is_reachable_in_float32(alpha, rule, scale):
     edges = torch.cat([edges, edges.flip(0)], 1) if rule == "symmetric" else edges
     h = scale * torch.stack([torch.ones(500), torch.randn(500), torch.zeros(500)], 1)
     wanted = reference.ppnp(h.double(), dense(edges, 500, normalize=rule), alpha)
-    assert error(ppnp(h, Graph(edges, 500, normalize=rule), alpha), wanted) < max(
-        1e-5, 1e-6 / alpha
-    )
+    assert error(ppnp(h, Graph(edges, 500, normalize=rule), alpha), wanted) < 1e-5
 
 
 def test_failure_to_converge_is_an_error(device):
@@ -88,3 +87,38 @@ def test_a_denormal_column_is_no_failure():
         torch.rand(30, 1),
     )
     assert error(ppnp(h * 1e-41, graph).double() * 1e41, ppnp(h, graph)) < 0.05
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 1e-4, 1e-6])
+def test_a_small_alpha_is_solved_in_full(alpha):
+    edges, h = random_edges(200, 300, symmetric=True), torch.randn(200, 2)
+    wanted = reference.ppnp(h.double(), dense(edges, 200), alpha)
+    gaps = (ppnp(h, Graph(edges, 200), alpha) - wanted).norm(dim=0)
+    assert (gaps <= 1e-5 * h.norm(dim=0)).all()  # which the residual's bound implies here
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("count", [700, 9000], ids=["mixing slowly", "mixing fast"])
+def test_a_columns_bits_do_not_depend_on_the_others(symmetric, count):
+    edges = random_edges(500, count, symmetric=symmetric)
+    edges[:, :300] = torch.stack([torch.arange(300), torch.zeros(300).long()])
+    graph, h = Graph(edges, 500, normalize="source"), torch.eye(500, 12)
+    h[:, 1], h[:, 2] = 1, torch.randn(500)
+    alone = torch.cat([ppnp(column, graph) for column in h.split(1, 1)], 1)
+    assert torch.equal(ppnp(h, graph), alone)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_graph_that_mixes_fast_takes_fewer_steps_and_a_wrong_guess_is_mended(
+    symmetric, monkeypatch
+):
+    edges, h = random_edges(400, 8000, symmetric=symmetric), torch.randn(400, 3)
+    graph, steps, chain = Graph(edges, 400), [], native.chain
+    ppnp(h, graph)
+    monkeypatch.setattr(native, "chain", lambda *a: steps.append(len(a[-1].steps)) or chain(*a))
+    assert residuals(ppnp(h, graph), h, dense(edges, 400), 0.1).max() <= 1e-5
+    assert sum(steps) < 18
+
+    slow = random_edges(400, 400, symmetric=symmetric)
+    monkeypatch.setattr(solver, "_radius", lambda operator: 0.25)
+    assert residuals(ppnp(h, Graph(slow, 400)), h, dense(slow, 400), 0.1).max() <= 1e-5

@@ -1,0 +1,101 @@
+"""Living in a process: signals, forks, the order of imports and a container's memory."""
+
+import _thread
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from support import random_edges
+
+import fastppr
+from fastppr._core import memory
+
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
+
+
+@pytest.fixture
+def handling_sigint():
+    before = signal.getsignal(signal.SIGINT)
+    yield lambda handler: signal.signal(signal.SIGINT, handler)
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(("threads", "width"), [(1, 4), (2, 1), (2, 64)])
+def test_ctrl_c_ends_a_call_that_would_take_hours(set_threads, handling_sigint, threads, width):
+    set_threads(threads)
+    handling_sigint(signal.default_int_handler)
+    graph, h = fastppr.Graph(random_edges(20_000, 2_000_000), 20_000), torch.randn(20_000, width)
+    wanted = fastppr.appnp(h, graph.reorder(), 2)
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        fastppr.appnp(h, graph, 1_000_000)
+    assert torch.equal(fastppr.appnp(h, graph, 2), wanted)
+
+
+def test_a_signal_handler_may_use_the_kernels_too(set_threads, handling_sigint):
+    set_threads(2)
+    graph, h = fastppr.Graph(random_edges(20_000, 200_000), 20_000), torch.randn(20_000, 16)
+    wanted, handled = fastppr.appnp(h, graph.reorder(), 1500, 0.001), []
+    handling_sigint(lambda *_: handled.append(fastppr.appnp(h + 1, graph)))
+    while not handled:
+        threading.Timer(0.01, _thread.interrupt_main).start()
+        assert torch.equal(fastppr.appnp(h, graph, 1500, 0.001), wanted)
+    assert torch.equal(handled[0], fastppr.appnp(h + 1, graph))
+
+
+def propagate_on_a_new_graph(edges, h):
+    return fastppr.appnp(h, fastppr.Graph(edges, len(h)), dropout=0.5, seed=1)
+
+
+def test_a_child_forked_beside_running_threads_does_not_hang(set_threads):
+    set_threads(2)
+    edges, h = random_edges(20_000, 300_000), torch.randn(20_000, 16)
+    wanted, done = propagate_on_a_new_graph(edges, h), threading.Event()
+
+    def keep_building():
+        while not done.is_set():
+            propagate_on_a_new_graph(edges, h)
+
+    def check():
+        sys.exit(not torch.equal(propagate_on_a_new_graph(edges, h), wanted))
+
+    builder = threading.Thread(target=keep_building)
+    builder.start()
+    try:
+        for _ in range(4):
+            child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+            child.start()
+            child.join(120)
+            assert child.exitcode == 0
+            assert torch.equal(propagate_on_a_new_graph(edges, h), wanted)
+    finally:
+        done.set()
+        builder.join()
+
+
+def test_stored_files_load_when_fastppr_is_imported_before_torch():
+    code = "import fastppr, torch; torch.load('inputs.pt'); torch.jit.load('scripted.pt')"
+    done = subprocess.run([sys.executable, "-c", code], cwd=RELEASED, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/\n", {"memory.max": "1000"}),
+        ("0::/job/step\n", {"job/memory.max": "1000", "job/step/memory.max": "max"}),
+        ("3:cpu:/a\n2:memory:/docker/a\n", {"memory/memory.limit_in_bytes": "1000"}),
+    ],
+)
+def test_the_memory_guard_knows_a_containers_limit(tmp_path, membership, files):
+    limits = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert memory.limit(tmp_path) == 1000
+    assert memory.limit(tmp_path / "no container") > 2**28
