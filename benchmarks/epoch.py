@@ -30,7 +30,7 @@ def warm_epoch(
     model = build(settings, dataset.num_features, dataset.num_classes).to(device)
     train, stopping, _ = data.paper_split(dataset)
     nodes = (torch.as_tensor(ids, device=device) for ids in (dataset.labels, train, stopping))
-    epoch = captured_if_possible(Epoch(model, inputs, *nodes, settings), model)
+    epoch = captured_if_possible(Epoch(model, inputs, *nodes, settings), model, inputs)
     for _ in range(WARM_UP_EPOCHS):
         epoch()
     return epoch

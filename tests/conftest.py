@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pretend_gpu
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -22,6 +23,20 @@ def data_dir():
     if not folder or not Path(folder, "cora_ml.npz").exists():
         pytest.skip("needs the real graphs: set FASTPPR_DATA to their folder")
     return Path(folder)
+
+
+@pytest.fixture
+def machine():
+    """Makes "cuda" a pretend GPU, which counts waits and fails on races."""
+    with pretend_gpu.installed() as installed:
+        yield installed
+
+
+@pytest.fixture
+def gpu(request):
+    """Makes sure that "cuda" works: a real GPU if there is one, and otherwise the pretend one."""
+    if not torch.cuda.is_available():
+        request.getfixturevalue("machine")
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,9 @@ An entry lives as long as one of the objects that it has served. Only the most r
 those that a captured CUDA graph points into, even after their objects have been changed.
 """
 
+import contextlib
+import functools
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -92,7 +95,7 @@ class Entry:
     def serve(self, owner: Any) -> None:
         owner_id = id(owner)
         if owner_id not in self.owners:
-            self.owners[owner_id] = weakref.ref(owner, lambda _: _forget(owner_id))
+            self.owners[owner_id] = weakref.ref(owner, functools.partial(_forget, owner_id))
 
     def holds(self, given: GraphInput, trusted: bool) -> bool:
         for snapshot, part in zip(self.snapshots, given.indices, strict=True):
@@ -126,9 +129,12 @@ class Entry:
 _entries: list[Entry] = []
 
 
-def _forget(owner_id: int) -> None:
-    for entry in _entries.copy():
-        _forget_in(entry, owner_id)
+def _forget(
+    owner_id: int, _reference: object, is_exiting: Callable[[], bool] = sys.is_finalizing
+) -> None:
+    if not is_exiting():  # An owner can outlive this module's globals.
+        for entry in _entries.copy():
+            _forget_in(entry, owner_id)
 
 
 def _forget_in(entry: Entry, owner_id: int) -> None:
@@ -137,10 +143,8 @@ def _forget_in(entry: Entry, owner_id: int) -> None:
 
 
 def _remove(entry: Entry) -> None:
-    try:  # noqa: SIM105 (contextlib may be gone when the interpreter exits)
+    with contextlib.suppress(ValueError):
         _entries.remove(entry)
-    except ValueError:
-        pass
 
 
 def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: bool) -> Entry:

@@ -2,14 +2,14 @@
 
 import sys
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks
+from . import checks, device
 from .torch_compat import compressed_values, stored_coordinates
 
 
@@ -28,6 +28,7 @@ class GraphInput:
     self_loops: str = "keep"
     # False for NumPy, SciPy and networkx, which have no device.
     from_torch: bool = True
+    _inspected: tuple[Tensor, bool] | None = field(default=None, init=False)
 
     @property
     def edge_count(self) -> int:
@@ -39,14 +40,32 @@ class GraphInput:
 
     def pairs(self) -> Tensor:
         """[2, E] with the axes in the caller's order; for an edge list, its own tensor."""
-        edges = self.indices[0]
+        return self.indices[0] if len(self.indices) == 1 else self._inspect()[0]
+
+    def _inspect(self) -> tuple[Tensor, bool]:
+        """A matrix's pairs, and whether it is known to be canonical. A GPU is waited for once."""
+        if self._inspected is not None:
+            return self._inspected
+        pairs, verdicts = self.indices[0], {}
         if len(self.indices) == 2:
             pointers, second = self.indices
-            counts = pointers.diff()
-            if pointers[0] != 0 or pointers[-1] != len(second) or (counts < 0).any():
-                raise ValueError("the sparse matrix's pointers do not match its indices")
-            edges = torch.stack([torch.repeat_interleave(counts), second])
-        return edges
+            ends_fit = (pointers[0] == 0) & (pointers[-1] == len(second))
+            verdicts["valid"] = ends_fit & (pointers.diff() >= 0).all()
+            pairs = torch.stack([_expanded(pointers, len(second)), second])
+        if self.from_torch and not (self.weight is not None and self.weight.requires_grad):
+            # CSC is the one format whose first axis is the matrix's second.
+            rows, columns = pairs if self.target_first else reversed(pairs.unbind())
+            along_row = (rows[:-1] == rows[1:]) & (columns[:-1] < columns[1:])
+            ascending = ((rows[:-1] < rows[1:]) | along_row).all()
+            nonzero = True if self.weight is None else (self.weight != 0).all()
+            verdicts["canonical"] = ascending & nonzero
+        on_host = device.download([*verdicts.values()], "preparing a graph")
+        found = dict(zip(verdicts, map(bool, on_host), strict=True))
+        if not found.get("valid", True):
+            raise ValueError("the sparse matrix's pointers do not match its indices")
+        inspected = pairs, found.get("canonical", False)
+        self._inspected = inspected if self.from_torch else None  # SciPy's are read only once
+        return inspected
 
     def canonical(self) -> "GraphInput":
         """A matrix with its entries in order, duplicates added up and stored zeros left out.
@@ -56,14 +75,12 @@ class GraphInput:
         """
         if self.shape is None or not self.from_torch:  # SciPy's were made so when they were read
             return self
-        # CSC is the one format whose first axis is the matrix's second.
-        pairs = self.pairs() if self.target_first else self.pairs().flip(0)
+        pairs, is_canonical = self._inspect()
+        if is_canonical:
+            return self
+        pairs = pairs if self.target_first else pairs.flip(0)
         shape = self.shape if self.target_first else self.shape[::-1]
         weight = torch.ones_like(pairs[0]) if self.weight is None else self.weight
-        (rows, columns), (next_rows, next_columns) = pairs[:, :-1], pairs[:, 1:]
-        ascending = (rows < next_rows) | (rows == next_rows) & (columns < next_columns)
-        if ascending.all() & (weight != 0).all():
-            return self
         for ids, size in zip(pairs, shape, strict=True):
             checks.node_ids("the matrix", ids, size)
         matrix = torch.sparse_coo_tensor(pairs, weight, shape, check_invariants=False).coalesce()
@@ -98,6 +115,13 @@ class GraphInput:
                 "put the weights in its values"
             )
         self.weight = checks.edge_weights(edge_weight, self.edge_count)
+
+
+def _expanded(pointers: Tensor, count: int) -> Tensor:
+    """The row of each of `count` entries. Unlike `repeat_interleave`, it survives bad pointers."""
+    starts = pointers[1:-1].clamp(0, count)
+    steps = pointers.new_zeros(count + 1).index_add_(0, starts, torch.ones_like(starts))
+    return steps[:count].cumsum_(0)
 
 
 def read(graph: Any) -> GraphInput:

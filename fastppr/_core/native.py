@@ -56,7 +56,7 @@ def chain(
     if not steps or not (operator.topology.square or plan.is_product):
         raise ValueError(f"{len(steps)} steps cannot run on this matrix")
     structure: Any = operator.structure
-    if structure.reorderable and device.on_host(x):  # on a GPU, reordering would wait
+    if structure.reorderable:
         structure.count_steps(len(steps))
     ids = seed is not None or values is not None
     operands = operator.operands(plan.transposed, dtype, ids)  # holds the memory at `addresses`

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, native
+from . import checks, device, native
 from .operator import Operator
 from .plan import Plan, Step, System
 
@@ -29,6 +29,7 @@ _radii: "weakref.WeakKeyDictionary[Operator, float]" = weakref.WeakKeyDictionary
 
 def solve(h: Tensor, values: None, seed: None, operator: Operator, system: System) -> Tensor:
     """z with ‖αh + (1-α)Âz - z‖ ≤ tol · ‖αh‖ in each column of h [N, F], before it is rounded."""
+    device.refuse_capture(h, "checking ppnp's residual")
     tol, rounding = system.tol or DEFAULT_TOL[h.dtype], torch.finfo(h.dtype).eps
     if tol < rounding:
         raise RuntimeError(f"ppnp did not converge: {h.dtype} cannot resolve tol={tol:.1e}")

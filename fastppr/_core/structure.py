@@ -16,7 +16,7 @@ from .torch_compat import materialized
 # Finding a local order costs about as much as this many steps, so it waits until they have run.
 STEPS_BEFORE_REORDERING = 64
 # Smaller graphs stay in a core's cache in any order.
-FEWEST_NODES_TO_REORDER = 8192
+FEWEST_NODES_TO_REORDER = 2048
 # The same for a GPU's L2 cache. There the search also costs far more than those steps, so a call
 # counts as a few steps at most, and one long call and its backward pass are not taken for reuse.
 FEWEST_NODES_TO_REORDER_ON_GPU = 100_000

@@ -73,10 +73,11 @@ def fit(
     train = labelled_nodes("train", train, labels)
     if any(map(nn.parameter.is_lazy, tensors_of(model).values())):
         predict(model, inputs)  # The first pass gives lazy parameters their shapes.
-    epoch = captured_if_possible(Epoch(model, inputs, labels, train, watched, settings), model)
+    epoch = Epoch(model, inputs, labels, train, watched, settings)
+    step = captured_if_possible(epoch, model, inputs)
 
     rule = EarlyStopping(settings.patience, watch_accuracy=settings.stopping == "paper")
-    results = run_epochs(epoch, model, settings.max_epochs, block_length(model))
+    results = run_epochs(step, model, settings.max_epochs, block_length(model))
     start = time.perf_counter()
     for epochs, ((accuracy, loss), snapshot) in enumerate(results, 1):
         if not math.isfinite(loss):

@@ -7,11 +7,13 @@ same as one epoch at a time; at most a block's epochs are wasted.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fastppr import Graph
 from fastppr._core.device import Replayed, is_gpu, on_host
 from fastppr.training.snapshots import Snapshot, take_snapshot, tensors_of
 
@@ -49,9 +51,14 @@ def will_be_captured(model: nn.Module) -> bool:
     return getattr(model, "capturable", False) and len(devices) == 1 and is_gpu(*devices)
 
 
-def captured_if_possible(epoch: Callable[[], Tensor], model: nn.Module) -> Callable[[], Tensor]:
+def captured_if_possible(
+    epoch: Callable[[], Tensor], model: nn.Module, inputs: Sequence[Any]
+) -> Callable[[], Tensor]:
     if not will_be_captured(model):
         return epoch
+    for graph in inputs:
+        if isinstance(graph, Graph):
+            graph.reorder()  # Replays keep the order that the capture found.
 
     def without_warning() -> Tensor:
         with warnings.catch_warnings():  # Adam warns of its steps before the capture.
