@@ -26,7 +26,7 @@ test-huge: $(VENV)/tools
 
 # The kernels' tests on 64-bit Arm, under emulation. It needs Debian; see the script.
 test-arm: $(VENV)/tools
-	PYTHON=$(BIN)/python tests/native/on_arm.sh
+	PYTHON=$(abspath $(BIN))/python tests/native/on_arm.sh
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check .

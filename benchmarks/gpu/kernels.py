@@ -92,7 +92,7 @@ def show_threads(names: list[str]) -> None:
         "warps that work", "busy threads", "most flights of a warp",
     )  # fmt: skip
     for edges, widths in cases.graphs(*names):
-        tiles = layouts.reordered(edges).tiles
+        tiles = layouts.tiles(cases.prepared(edges))
         for width in widths:
             table.add(edges.name, width, *count_threads(tiles, width, count))
 

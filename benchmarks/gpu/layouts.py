@@ -1,31 +1,22 @@
-"""The order and the tiles that the native builder gives a graph (see csrc/matrix.h)."""
-
-from typing import NamedTuple
+"""A look at the order and the tiles that the kernels read (see csrc/matrix.h)."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from fastppr import _C
-
-from ..workloads import Edges
+from fastppr.graph import Graph, operator_of
 
 TILE = np.dtype([("begin", "i8"), ("row", "i4"), ("rows", "i4"), ("length", "i4"), ("part", "i4")])
-KEEP_ONE_LOOP = 1
 
 
-class Layout(NamedTuple):
-    rank: np.ndarray  # the row of each node
-    tiles: np.ndarray
+def _arrays(graph: Graph) -> list[Tensor]:
+    """Tiles, hubs, order, rank and so on."""
+    return operator_of(graph).structure.layout(False).arrays
 
 
-def reordered(edges: Edges) -> Layout:
-    """The layout after the search for a local order."""
-    source, target = edges.index.cpu().int().numpy()
-    ends = (target.ctypes.data, source.ctypes.data, len(source), edges.nodes, edges.nodes)
-    listed = _C.EdgeList(*ends, True, KEEP_ONE_LOOP)
-    order, rank, offsets, tiles, *_ = _C.arrange(listed, 0)
-    indices = np.empty(offsets[-1] + _C.INDEX_SLACK, np.int32)
-    _C.fill_entries(listed, rank.ctypes.data, offsets.ctypes.data, False, indices.ctypes.data)
-    sequence = order[_C.local_sequence(edges.nodes, offsets.ctypes.data, indices.ctypes.data)]
-    if len(sequence):
-        _, rank, _, tiles, *_ = _C.arrange(listed, sequence.ctypes.data)
-    return Layout(rank, tiles.view(TILE))
+def tiles(graph: Graph) -> np.ndarray:
+    return _arrays(graph)[0].cpu().numpy().view(TILE)
+
+
+def row_of_each_node(graph: Graph) -> Tensor:
+    return _arrays(graph)[3].view(torch.int32).long()

@@ -53,10 +53,11 @@ def compare(
 
 
 def prepare(on_host: Edges) -> cases.Row:
-    edges, rank = on_host.to(DEVICE), torch.from_numpy(layouts.reordered(on_host).rank)
-    renumbered = edges._replace(index=rank.to(DEVICE, torch.int64)[edges.index])
+    edges = on_host.to(DEVICE)
+    graph = cases.prepared(edges)
+    renumbered = edges._replace(index=layouts.row_of_each_node(graph)[edges.index])
     loops = [rivals.LibraryLoop(edges), rivals.LibraryLoop(renumbered)]
-    return partial(compare, edges, cases.prepared(edges), loops)
+    return partial(compare, edges, graph, loops)
 
 
 def main() -> bool:
