@@ -23,13 +23,19 @@ def every_kernel() -> None:
     edges = torch.stack([torch.randint(nodes, targets.shape), targets]).to(DEVICE)
     weight = torch.rand(len(targets), device=DEVICE).requires_grad_()
     graph = fastppr.Graph(edges, nodes)
-    dtypes = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+    dtypes = (torch.float32, torch.float64)
     for dtype, (width, flight, run) in itertools.product(dtypes, ((3, 4, 1), (136, 8, 32))):
         _C.force_launch(flight=flight, run=run)
         h = torch.rand(nodes, width, device=DEVICE, dtype=dtype).requires_grad_()
         for dropout, learned in itertools.product((0, 0.5), (None, weight)):
             fastppr.appnp(h, graph, 2, 0.1, dropout, edge_weight=learned).sum().backward()
     _C.force_launch()
+    # Only a large undirected graph keeps its iterates in 16 bits.
+    pairs = torch.cat([edges, torch.randint(5000, (2, 10_000), device=DEVICE)], 1)
+    undirected = fastppr.Graph(torch.cat([pairs, pairs.flip(0)], 1), 5000)
+    for dtype, width, dropout in ((torch.bfloat16, 11, 0.5), (torch.float16, 16, 0)):
+        h = torch.rand(5000, width, device=DEVICE, dtype=dtype).requires_grad_()
+        fastppr.appnp(h, undirected, 2, 0.1, dropout).sum().backward()
     h = torch.rand(nodes, 5, device=DEVICE)
     fastppr.label_propagation(h, graph, K=3)
     fastppr.ppnp(h, fastppr.Graph(torch.cat([edges, edges.flip(0)], 1)), 0.5)

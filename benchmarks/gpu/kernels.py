@@ -18,15 +18,15 @@ from .commands import cuda_tool, output_of
 
 H100_MULTIPROCESSORS = 132
 WARP = 32
-# A float32 step kernel's mangled name holds whether it is weighted and dropped, and its flight.
-STEP = re.compile(r"step_kernelIfLb(\d)ELb(\d)ELi(\d)E")
+# A step kernel's mangled name holds its vector, whether it is weighted and dropped, and its flight.
+STEP = re.compile(r"step_kernel.*?(VectorIf|Halves).*?Lb(\d)ELb(\d)ELi(\d)E")
 
 
 def flight_in(instructions: list[str]) -> int:
     """The gathers that are issued before the first of them is used."""
     gathers = [i for i, text in enumerate(instructions) if "LDG.E.128" in text]
     used = next(
-        i for i in range(gathers[0], len(instructions)) if re.search("FADD|FFMA", instructions[i])
+        i for i in range(gathers[0], len(instructions)) if re.search("FADD|FFMA|HADD2.F32", instructions[i])
     )
     return sum(i < used for i in gathers)
 
@@ -36,9 +36,9 @@ def show_machine_code() -> None:
     if not program or not architectures:
         print("\n**No machine code is shown**: that needs cuobjdump and a build with CUDA.")
         return
-    print("\nThe float32 step kernels, as cuobjdump shows them.")
+    print("\nThe step kernels for 32 and 16 bits, as cuobjdump shows them.")
     table = measure.Table(
-        "architecture", "weights", "dropout", "flight", "gathers in flight", "registers",
+        "architecture", "bits", "weights", "dropout", "flight", "gathers in flight", "registers",
         "spilled bytes", "shared bytes", "barriers",
     )  # fmt: skip
     for name in architectures:
@@ -48,10 +48,11 @@ def show_machine_code() -> None:
             if found := STEP.search(symbol := function.split()[0]):
                 usage = rf"{symbol}:\s*REG:(\d+) STACK:(\d+) SHARED:(\d+)"
                 code = re.findall(r"/\*[0-9a-f]{4}\*/(.*?);", function)
-                kind = [("no", "yes")[int(flag)] for flag in found.groups()[:2]]
+                kind = [("no", "yes")[int(flag)] for flag in found.groups()[1:3]]
                 barriers = sum(bool(re.search(r"\bBAR\b", text)) for text in code)
                 sizes = re.findall(usage, resources)[0]
-                table.add(name, *kind, found[3], flight_in(code), *sizes, barriers)
+                bits = 16 if found[1] == "Halves" else 32
+                table.add(name, bits, *kind, found[4], flight_in(code), *sizes, barriers)
 
 
 def count_threads(tiles: np.ndarray, width: int, multiprocessors: int) -> list[Any]:

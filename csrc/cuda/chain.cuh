@@ -6,20 +6,20 @@
 namespace fastppr {
 namespace {
 
-template <class T>
+template <class S>
 struct Workspace {
   int64_t vectors;  // in a row
-  Buffers<T> buffers;
+  Buffers<Number<S>> buffers;
   HubScratch hubs;
   size_t bytes;
 
   // With no memory in the job yet, only `bytes` means anything.
-  explicit Workspace(const Chain& job) : vectors(divide_up(job.width, Vector<T>::kLanes)) {
-    if (vectors * sizeof(Vector<T>) > UINT32_MAX) {
+  explicit Workspace(const Chain& job) : vectors(divide_up(job.width, S::kLanes)) {
+    if (vectors * sizeof(S) > UINT32_MAX) {
       throw std::invalid_argument("on a GPU, one row of the input must take less than 4 GiB");
     }
     const size_t parts = job.matrix.part_count;
-    const size_t table = carve(job, vectors * Vector<T>::kLanes, job.workspace, buffers);
+    const size_t table = carve(job, vectors * S::kLanes, job.workspace, buffers);
     const size_t counters = table + parts * sizeof(Hub);
     bytes = counters + parts * vectors * sizeof(unsigned);
     const uintptr_t start = reinterpret_cast<uintptr_t>(job.workspace);
@@ -27,45 +27,42 @@ struct Workspace {
   }
 };
 
-template <class T>
-__global__ void pack_kernel(Chain job, Workspace<T> work) {
+template <class S>
+__global__ void pack_kernel(Chain job, Workspace<S> work) {
   for_each_item(job.matrix.columns * work.vectors, [&](int64_t at) {
     const int64_t row = at / work.vectors, v = at % work.vectors;
     const int64_t node = job.matrix.node_of_column(row);
-    pack_vector(runs_backwards(job), work.buffers, at, scale_of<T>(job.right, node),
-                read_input<T>(job, node, v));
+    Wide<S> x = read_input<S>(job, node, v);
+    if constexpr (std::is_same_v<S, Halves>) x = x * column_scales(job, Way::kIn, v);
+    const Number<S> right = scale_of<Number<S>>(job.right, node);
+    pack_vector<Number<S>, Wide<S>, S>(runs_backwards(job), work.buffers, at, right, x);
     if (v == 0 && job.step_count > 1) pack_scales(job, work.buffers, row, node);
   });
   prepare_hubs(job.matrix, work.hubs, work.vectors);
 }
 
-template <class T, int Flight>
+template <class S, int Flight>
 auto step_kernel_for(const Chain& job) {
   if (job.values) {
-    return job.dropout.seed ? step_kernel<T, true, true, Flight>
-                            : step_kernel<T, true, false, Flight>;
+    return job.dropout.seed ? step_kernel<S, true, true, Flight>
+                            : step_kernel<S, true, false, Flight>;
   }
-  return job.dropout.seed ? step_kernel<T, false, true, Flight>
-                          : step_kernel<T, false, false, Flight>;
+  return job.dropout.seed ? step_kernel<S, false, true, Flight>
+                          : step_kernel<S, false, false, Flight>;
 }
 
-template <class T>
-size_t workspace(const Chain& job) {
-  return Workspace<T>(job).bytes;
-}
-
-template <class T>
-void chain(const Chain& job) {
+template <class S>
+void queue_chain(const Chain& job) {
   const Matrix& m = job.matrix;
-  const Workspace<T> work(job);
+  const Workspace<S> work(job);
   const Launch settings = choose_launch(m, work.vectors, multiprocessors(job.context));
   const auto kernel =
-      settings.flight == 4 ? step_kernel_for<T, 4>(job) : step_kernel_for<T, 8>(job);
+      settings.flight == 4 ? step_kernel_for<S, 4>(job) : step_kernel_for<S, 8>(job);
   const uint32_t groups = divide_up(m.tile_count, kGroup);
   const uint32_t chunks = divide_up(work.vectors, settings.chunk);
-  StepArguments<T> step(job, work.buffers, work.hubs, settings, work.vectors);
+  StepArguments<S> step(job, work.buffers, work.hubs, settings, work.vectors);
 
-  launch(pack_kernel<T>, job.context, grid_for(m.columns * work.vectors), kBlock, job, work);
+  launch(pack_kernel<S>, job.context, grid_for(m.columns * work.vectors), kBlock, job, work);
   for (int64_t k = 0; k < job.step_count; ++k) {
     step.pass = plan_pass(job, work.buffers, k);
     for (step.first_chunk = 0; step.first_chunk < chunks; step.first_chunk += kGridSide) {
@@ -76,6 +73,17 @@ void chain(const Chain& job) {
       }
     }
   }
+}
+
+template <class T>
+size_t workspace(const Chain& job) {
+  return job.format == Format::kFull ? Workspace<Vector<T>>(job).bytes
+                                     : Workspace<Halves>(job).bytes;
+}
+
+template <class T>
+void chain(const Chain& job) {
+  job.format == Format::kFull ? queue_chain<Vector<T>>(job) : queue_chain<Halves>(job);
 }
 
 }  // namespace

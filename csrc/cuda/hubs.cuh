@@ -30,9 +30,9 @@ __device__ inline void prepare_hubs(const Matrix& m, const HubScratch& scratch, 
 }
 
 // Hands in `sum`, vector `v` of one part. One thread gets true, and the whole row's `sum`.
-template <class T>
-__device__ bool complete_hub(const HubScratch& scratch, Vector<T>* parts, int64_t vectors, int part,
-                             int64_t v, Vector<T>& sum) {
+template <class V>
+__device__ bool complete_hub(const HubScratch& scratch, V* parts, int64_t vectors, int part,
+                             int64_t v, V& sum) {
   const Hub hub = scratch.hub_of_part[part];
   auto at = [&](int place) { return (hub.first_part + place) * vectors + v; };
   int place = part - hub.first_part;
@@ -42,12 +42,12 @@ __device__ bool complete_hub(const HubScratch& scratch, Vector<T>* parts, int64_
     if (siblings > 1) {
       parts[at(place)] = sum;
       if (!arrives_last(scratch.arrivals + at(first + apart), siblings)) return false;
-      double total[Vector<T>::kLanes] = {};
+      double total[V::kLanes] = {};
       for (int i = 0; i < siblings; ++i) {
-        const Vector<T> x = read_published(parts + at(first + i * apart));
-        for (int lane = 0; lane < Vector<T>::kLanes; ++lane) total[lane] += x[lane];
+        const V x = read_published(parts + at(first + i * apart));
+        for (int lane = 0; lane < V::kLanes; ++lane) total[lane] += x[lane];
       }
-      for (int lane = 0; lane < Vector<T>::kLanes; ++lane) sum[lane] = T(total[lane]);
+      for (int lane = 0; lane < V::kLanes; ++lane) sum[lane] = Number<V>(total[lane]);
     }
     place = first;
   }

@@ -81,7 +81,8 @@ extern const Backend backend{"cuda",
                              FASTPPR_BY_PRECISION(chain),
                              FASTPPR_BY_PRECISION(sample),
                              FASTPPR_BY_PRECISION(place),
-                             FASTPPR_BY_PRECISION(thin)};
+                             FASTPPR_BY_PRECISION(thin),
+                             /*has_halves=*/true};
 
 std::vector<std::string> survey_devices() { return survey_devices_for(thin_kernel<float>); }
 }  // namespace cuda

@@ -2,6 +2,7 @@
 // this file for one that runs the kernels on the host (tests/native/cuda_on_host.h).
 #pragma once
 
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <string.h>
 
@@ -85,15 +86,31 @@ __device__ __forceinline__ bool arrives_last(unsigned* counter, unsigned expecte
 // Reads from the L2 cache, which all multiprocessors share, and never from a stale line of L1.
 template <class T>
 __device__ __forceinline__ T read_published(const T* from) {
-  static_assert(sizeof(T) == sizeof(int4));
-  int4 words;
-  asm volatile("ld.volatile.v4.s32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-               : "l"(from)
-               : "memory");
+  int4 pieces[sizeof(T) / sizeof(int4)];
+  const int4* next = reinterpret_cast<const int4*>(from);
+  for (int4& piece : pieces) {
+    asm volatile("ld.volatile.v4.s32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(piece.x), "=r"(piece.y), "=r"(piece.z), "=r"(piece.w)
+                 : "l"(next++)
+                 : "memory");
+  }
   T x;
-  memcpy(&x, &words, sizeof(T));
+  memcpy(&x, pieces, sizeof(T));
   return x;
+}
+
+FASTPPR_INLINE void from_float16_pair(uint32_t pair, float& low, float& high) {
+  __half2 halves;
+  memcpy(static_cast<void*>(&halves), &pair, sizeof(pair));
+  low = __low2float(halves);
+  high = __high2float(halves);
+}
+
+FASTPPR_INLINE uint32_t to_float16_pair(float low, float high) {
+  const __half2 halves = __floats2half2_rn(low, high);
+  uint32_t pair;
+  memcpy(&pair, &halves, sizeof(pair));
+  return pair;
 }
 
 }  // namespace

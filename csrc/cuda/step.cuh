@@ -1,4 +1,4 @@
-// One step of a Chain: S = Σ w · y[column] for every row, and then `finish_row` (see passes.h).
+// One step of a Chain: Σ w · y[column] for every row, and then `finish_row` (see passes.h).
 //
 // schedule.h says how the work is split. Neighbouring threads take neighbouring vectors of a row,
 // so their gathers coalesce at any width. A warp works alone, with no barrier and no shared memory:
@@ -11,8 +11,9 @@
 namespace fastppr {
 namespace {
 
-template <class T>
+template <class S>
 struct StepArguments {
+  using T = Number<S>;
   Chain job;
   Pass<T> pass{};
   Unpacking<T> unpacking;  // applied by the last step, which saves a launch
@@ -28,7 +29,7 @@ struct StepArguments {
         hubs(hubs),
         launch(launch),
         vectors(vectors),
-        row_bytes(vectors * sizeof(Vector<T>)),
+        row_bytes(vectors * sizeof(S)),
         reciprocal_(divide_up(1 << kFractionBits, launch.chunk)) {}
 
   // The row within its tile of the sum with this number: number / chunk, without a division.
@@ -41,33 +42,36 @@ struct StepArguments {
 };
 
 // `first_row` points at this thread's vector of row 0.
-template <class T>
-__device__ Vector<T> gather(const Vector<T>* first_row, uint32_t row_bytes, uint32_t row) {
+template <class S>
+__device__ S gather(const S* first_row, uint32_t row_bytes, uint32_t row) {
   const char* bytes = reinterpret_cast<const char*>(first_row) + uint64_t(row) * row_bytes;
-  return *reinterpret_cast<const Vector<T>*>(bytes);
+  return *reinterpret_cast<const S*>(bytes);
 }
 
 // Adds `count` entries from `begin` on, in order.
-template <class T, bool Weighted, bool Dropped, int Flight>
-__device__ Vector<T> sum_leaf(const StepArguments<T>& step, const Mask& mask, uint32_t v,
-                              uint32_t begin, int count) {
+template <class S, bool Weighted, bool Dropped, int Flight>
+__device__ Wide<S> sum_leaf(const StepArguments<S>& step, const Mask& mask, uint32_t v,
+                            uint32_t begin, int count) {
   static_assert(Flight <= kIndexSlack, "a flight reads indices and ids past the end of its leaf");
   const Matrix& m = step.job.matrix;
-  const Vector<T>* first_row = reinterpret_cast<const Vector<T>*>(step.pass.in) + v;
-  Vector<T> sum{}, x[Flight];
-  T weights[Flight];
+  const S* first_row = reinterpret_cast<const S*>(step.pass.in) + v;
+  Wide<S> sum{};
+  S x[Flight];
+  Number<S> weights[Flight];
   auto issue_flight = [&] {
     uint32_t columns[Flight];
     for (int i = 0; i < Flight; ++i) columns[i] = (m.indices + begin)[i];
     for (int i = 0; i < Flight; ++i) {
       const bool kept = (i < count) & (!Dropped || mask.keeps((m.ids + begin)[i]));
-      x[i] = kept ? gather(first_row, step.row_bytes, columns[i]) : Vector<T>{};
-      if constexpr (Weighted) weights[i] = kept ? (step.pass.values + begin)[i] : T(0);
+      x[i] = kept ? gather(first_row, step.row_bytes, columns[i]) : S{};
+      if constexpr (Weighted) weights[i] = kept ? (step.pass.values + begin)[i] : 0;
     }
   };
   auto add_flight = [&] {
-    for (int i = 0; i < Flight; ++i)
-      sum = Weighted ? multiply_add(weights[i], x[i], sum) : sum + x[i];
+    for (int i = 0; i < Flight; ++i) {
+      const Wide<S> y = widened<Wide<S>>(x[i]);
+      sum = Weighted ? multiply_add(weights[i], y, sum) : sum + y;
+    }
   };
 
   // A branch stands between a flight and its additions. Without one, the compiler saves registers
@@ -89,31 +93,42 @@ __device__ bool is_last(const Pass<T>& pass) {
 }
 
 // Asks early for what `finish_sum` reads, so that it arrives together with the gathers.
-template <class T>
-__device__ void prefetch_ending(const StepArguments<T>& step, int64_t row, uint32_t v) {
+template <class S>
+__device__ void prefetch_ending(const StepArguments<S>& step, int64_t row, uint32_t v) {
   if (!step.launch.prefetch || is_last(step.pass)) return;
-  prefetch(reinterpret_cast<const Vector<T>*>(step.pass.base) + row * step.vectors + v);
+  const int64_t at = row * step.vectors + v;
+  if (step.pass.ending == Ending::kAdjoint) {
+    prefetch(reinterpret_cast<const Wide<S>*>(step.pass.sums) + at);
+  } else {
+    prefetch(reinterpret_cast<const S*>(step.pass.base) + at);
+  }
   prefetch(step.pass.middle + row);
 }
 
-template <class T>
-__device__ void finish_sum(const StepArguments<T>& step, int part, int64_t row, uint32_t v,
-                           Vector<T> sum) {
-  const Pass<T>& pass = step.pass;
-  Vector<T>* parts = reinterpret_cast<Vector<T>*>(pass.parts);
+template <class S>
+__device__ void finish_sum(const StepArguments<S>& step, int part, int64_t row, uint32_t v,
+                           Wide<S> sum) {
+  const auto& pass = step.pass;
+  Wide<S>* parts = reinterpret_cast<Wide<S>*>(pass.parts);
   if (part >= 0 && !complete_hub(step.hubs, parts, step.vectors, part, v, sum)) return;
   const int64_t at = row * step.vectors + v;
-  finish_row<1>(pass, row, at, &sum);
+  finish_row<1, Number<S>, Wide<S>, S>(pass, row, at, &sum);
   if (!is_last(pass)) return;
   const Chain& job = step.job;
   const int64_t node = job.matrix.order[row];
-  const Vector<T> input = step.unpacking.needs_input() ? read_input<T>(job, node, v) : Vector<T>{};
-  write_output(job, node, v, step.unpacking.vector(at, scale_of<T>(job.left, node), input));
+  const Wide<S> input = step.unpacking.needs_input() ? read_input<S>(job, node, v) : Wide<S>{};
+  const Number<S> left = scale_of<Number<S>>(job.left, node);
+  if constexpr (std::is_same_v<S, Halves>) {
+    const Wide<S> scales = column_scales(job, Way::kOut, v);
+    write_output<S>(job, node, v, step.unpacking.vector(at, left, input, scales));
+  } else {
+    write_output<S>(job, node, v, step.unpacking.vector(at, left, input));
+  }
 }
 
 // The threads of a sum take its leaves in turn. After each round all of them add those, in order.
-template <class T, bool Weighted, bool Dropped, int Flight>
-__device__ void run_task(const StepArguments<T>& step, const Mask& mask, const Tile tile, int shift,
+template <class S, bool Weighted, bool Dropped, int Flight>
+__device__ void run_task(const StepArguments<S>& step, const Mask& mask, const Tile tile, int shift,
                          int task, uint32_t first_vector) {
   const unsigned lane = threadIdx.x % kWarp;
   const int sums = kWarp >> shift, mine = lane & (sums - 1), turn = (lane << shift) / kWarp;
@@ -124,13 +139,13 @@ __device__ void run_task(const StepArguments<T>& step, const Mask& mask, const T
   const uint32_t begin = uint32_t(tile.begin) + row * length;
   if (busy && turn == 0) prefetch_ending(step, int64_t(tile.row) + row, v);
 
-  Vector<T> total{};
+  Wide<S> total{};
 #pragma unroll 1
   for (int done = 0; done < length; done += kLeaf << shift) {
     const int start = done + turn * kLeaf, count = least(kLeaf, length - start);
-    Vector<T> leaf{};
+    Wide<S> leaf{};
     if (busy && count > 0) {
-      leaf = sum_leaf<T, Weighted, Dropped, Flight>(step, mask, v, begin + start, count);
+      leaf = sum_leaf<S, Weighted, Dropped, Flight>(step, mask, v, begin + start, count);
     }
     if (shift == 0) {
       total = total + leaf;
@@ -154,16 +169,19 @@ __device__ inline int running_total(int x) {
 }
 
 // Blocks that share a multiprocessor's registers: the most that leave float32 with no spill.
+template <class S>
 constexpr int resident_blocks(bool weighted, bool dropped, int flight) {
-  const int blocks = flight == 4 ? (weighted ? 9 : 10) : weighted ? 6 : dropped ? 7 : 8;
+  int blocks = flight == 4 ? (weighted ? 9 : 10) : weighted ? 6 : dropped ? 7 : 8;
+  if (std::is_same_v<S, Halves>)
+    blocks = flight == 4 ? 7 : weighted ? 5 : 6;  // sums are twice as wide
   return std::min(blocks, kMostResidentThreads / kBlock);
 }
 
 // The grid is (blocks of a group, groups, chunks). So the blocks that run together take rows that
 // lie close together, and gather from the same columns.
-template <class T, bool Weighted, bool Dropped, int Flight>
-__global__ void __launch_bounds__(kBlock, resident_blocks(Weighted, Dropped, Flight))
-    step_kernel(const StepArguments<T> step) {
+template <class S, bool Weighted, bool Dropped, int Flight>
+__global__ void __launch_bounds__(kBlock, resident_blocks<S>(Weighted, Dropped, Flight))
+    step_kernel(const StepArguments<S> step) {
   constexpr int kShiftBits = 3;  // a task's start and its shift share a register
   const Matrix& m = step.job.matrix;
   const Mask mask(Dropped ? step.job.dropout : Dropout{}, step.pass.mask_step);
@@ -183,7 +201,7 @@ __global__ void __launch_bounds__(kBlock, resident_blocks(Weighted, Dropped, Fli
   for (int task = warp, passed; (passed = lanes_with(end <= task)) < kGroup; task += warps) {
     const int found = from_lane(start_and_shift, passed);
     const int start = found >> kShiftBits, shift = found & ((1 << kShiftBits) - 1);
-    run_task<T, Weighted, Dropped, Flight>(step, mask, m.tiles[first_tile + passed], shift,
+    run_task<S, Weighted, Dropped, Flight>(step, mask, m.tiles[first_tile + passed], shift,
                                            task - start, first_vector);
   }
 }

@@ -15,9 +15,14 @@
 namespace fastppr {
 namespace {
 
-template <class T>
+// The kernels are templates over a stored vector S, which is this or `Halves`. S::Element is one
+// stored number, and S::Wide holds them all as sums do, each an S::Number.
+template <class T, int Lanes = 16 / sizeof(T)>
 struct alignas(16) Vector {
-  static constexpr int kLanes = 16 / sizeof(T);
+  using Element = T;
+  using Number = T;
+  using Wide = Vector;
+  static constexpr int kLanes = Lanes;
   T lanes[kLanes];
 
   FASTPPR_INLINE T& operator[](int i) { return lanes[i]; }
@@ -31,6 +36,10 @@ struct alignas(16) Vector {
     for (int i = 0; i < kLanes; ++i) x[i] *= a;
     return x;
   }
+  friend FASTPPR_INLINE Vector operator*(Vector x, Vector y) {
+    for (int i = 0; i < kLanes; ++i) x[i] *= y[i];
+    return x;
+  }
   friend FASTPPR_INLINE Vector multiply_add(T a, Vector x, Vector y) {
     for (int i = 0; i < kLanes; ++i) y[i] = std::fma(a, x[i], y[i]);
     return y;
@@ -40,6 +49,11 @@ struct alignas(16) Vector {
     return x;
   }
 };
+
+template <class S>
+using Number = typename S::Number;
+template <class S>
+using Wide = typename S::Wide;
 
 // Kernels loop over their work, so a grid of any size is right.
 inline unsigned grid_of(int64_t blocks, int64_t limit = 1 << 30) {

@@ -44,7 +44,7 @@ enum class State { kReady, kInWarpCall, kAtBarrier, kGaveWay, kDone };
 struct Thread {
   Fiber fiber;
   State state;
-  char offered[16];  // to the other threads of its warp
+  char offered[32];  // to the other threads of its warp
 };
 
 std::vector<Thread> threads_of_block;
@@ -94,6 +94,20 @@ bool arrives_last(unsigned* counter, unsigned expected) {
 template <class T>
 T read_published(const T* from) {
   return *from;
+}
+
+void from_float16_pair(uint32_t pair, float& low, float& high) {
+  _Float16 halves[2];
+  memcpy(halves, &pair, sizeof(pair));
+  low = halves[0];
+  high = halves[1];
+}
+
+uint32_t to_float16_pair(float low, float high) {
+  const _Float16 halves[2] = {_Float16(low), _Float16(high)};
+  uint32_t pair;
+  memcpy(&pair, halves, sizeof(pair));
+  return pair;
 }
 
 // Hands out the orders of one launch.
