@@ -13,13 +13,17 @@ demo: $(VENV)/installed
 test: $(VENV)/tools
 	$(BIN)/pytest
 
-# The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC on Linux.
-CHECKED_TESTS := kernels cuda_kernels dropout determinism graph bad_input cache
+# The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC 12
+# or later, on Linux.
+CHECKED_CORE := build kernels cuda_kernels halves dropout determinism graph bad_input cache sorting \
+	gpu gpu_interfaces pretend_gpu
+CHECKED_TESTS := $(CHECKED_CORE:%=tests/core/test_%.py) tests/pagerank/test_push.py \
+	tests/training/test_captured_training.py
 test-checked: $(VENV)/tools
 	FASTPPR_CHECKED=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/checked .
 	PYTHONPATH=build/checked FASTPPR_CHECKED=1 ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest --capture=sys tests/core/test_build.py $(CHECKED_TESTS:%=tests/core/test_%.py)
+	$(BIN)/pytest --capture=sys $(CHECKED_TESTS)
 
 test-huge: $(VENV)/tools
 	FASTPPR_HUGE=1 $(BIN)/pytest tests/core/test_huge.py

@@ -108,7 +108,7 @@ def ways_to_build_cuda() -> Iterator[Cuda]:
     settings = output_of(nvcc, "--dryrun", "-c", str(ROOT / "csrc/cuda/kernels.cu"))
     folders = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", settings, re.MULTILINE)))
     folders.append(f"-L{Path(nvcc).parent.parent / 'lib'}")
-    libraries = [*folders, "-lcudart_static", "-ldl", "-lrt", "-lpthread"]
+    libraries = [*folders, "-lcudart_static", "-lrt"]
 
     if "CXX" in os.environ:
         program = [word for word in CXX if not word.startswith("-")][-1]  # past ccache and the like
@@ -131,9 +131,7 @@ def instruction_sets() -> list[tuple[str, int, list[str]]]:
 
 def build_plan(cuda: Cuda | None) -> tuple[dict[str, tuple[str, list[str]]], list[str], list[str]]:
     """Each object's source and compile command, the link command, and the libraries to link."""
-    both = ["-fopenmp"] if sys.platform == "linux" else []
-    if CHECKED:
-        both += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    both = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
     compiler = [*CXX, *both, "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
     compiler += ["-ffp-contract=off", "-fno-trapping-math"]
     compiler += ["-O1", "-g1", "-DFASTPPR_EMULATE"] if CHECKED else ["-O3"]
@@ -142,6 +140,8 @@ def build_plan(cuda: Cuda | None) -> tuple[dict[str, tuple[str, list[str]]], lis
     link, libraries = [*CXX, *both, "-shared"], []
     if sys.platform == "darwin":
         link += ["-undefined", "dynamic_lookup"]
+    elif sys.platform == "linux":  # torch's OpenMP runtime, whichever the compiler would prefer
+        libraries += ["-l:libgomp.so.1", "-ldl", "-lpthread"]
 
     objects = {}
     for name, size, flags in instruction_sets():
@@ -158,7 +158,7 @@ def build_plan(cuda: Cuda | None) -> tuple[dict[str, tuple[str, list[str]]], lis
     elif cuda:
         objects["cuda"] = ("cuda/kernels.cu", cuda.compile)
         binding += cuda.defines
-        libraries += cuda.libraries
+        libraries = cuda.libraries + libraries
     objects["bindings"] = ("bindings/module.cpp", binding)
     return objects, link, libraries
 

@@ -60,4 +60,4 @@ def show(*command: str, seconds: float | None = None, lines: int = 60, **environ
 def pytest(*arguments: str, seconds: float, **environment: str) -> bool:
     options = ["-q", "--tb=line", "--disable-warnings", "--continue-on-collection-errors"]
     command = [sys.executable, "-m", "pytest", *options, *arguments]
-    return show(*command, seconds=seconds, lines=80, **environment)
+    return show(*command, seconds=seconds, lines=150, **environment)

@@ -26,7 +26,9 @@ def flight_in(instructions: list[str]) -> int:
     """The gathers that are issued before the first of them is used."""
     gathers = [i for i, text in enumerate(instructions) if "LDG.E.128" in text]
     used = next(
-        i for i in range(gathers[0], len(instructions)) if re.search("FADD|FFMA|HADD2.F32", instructions[i])
+        i
+        for i in range(gathers[0], len(instructions))
+        if re.search("FADD|FFMA|HADD2.F32", instructions[i])
     )
     return sum(i < used for i in gathers)
 

@@ -5,17 +5,14 @@ import os
 import sys
 from pathlib import Path
 
-import torch
-
 from . import cases
 from .commands import TINY, attempt, code_block, pytest
 
 TESTS = [
     "tests/core/test_gpu.py",
-    "tests/core/test_determinism.py::test_a_thousand_repeats",
+    "tests/core/test_gpu_interfaces.py",
+    "tests/training/test_captured_training.py",
 ]
-HUGE = "tests/core/test_huge.py::test_more_than_two_billion_features[cuda]"
-HUGE_BYTES = 50 * 10**9
 # Rounding differs between the devices, so two trainings agree only as two seeds do.
 MOST_DIFFERENCE = 0.02
 
@@ -47,12 +44,8 @@ def training_agrees() -> bool:
 
 def main() -> bool:
     cases.announce()
-    passed = [training_agrees(), pytest("-rA", "--show-capture=no", *TESTS, seconds=200)]
-    if TINY or torch.cuda.mem_get_info()[0] < HUGE_BYTES:
-        print(f"\n**Not checked**: N·F past 2³¹ needs {HUGE_BYTES // 10**9} GB of a GPU's memory.")
-    else:
-        passed.append(pytest("-rA", HUGE, seconds=100, FASTPPR_HUGE="1"))
-    return all(passed)
+    agrees, few = training_agrees(), ["-k", "two_streams"] * TINY
+    return pytest("-rA", "--show-capture=no", *TESTS, *few, seconds=300) and agrees
 
 
 if __name__ == "__main__":

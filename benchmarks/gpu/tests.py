@@ -4,7 +4,7 @@ import importlib.util
 import os
 import sys
 
-from . import cases
+from . import cases, proofs
 from .commands import TINY, pytest
 
 
@@ -12,8 +12,8 @@ def main() -> bool:
     cases.announce()
     if TINY:
         return pytest("tests/core/test_kernels.py", "-k", "degree_zero", seconds=100)
-    # The part `proofs` runs test_gpu.py alone, since it fills the GPU's memory.
-    options, environment = ["--ignore=tests/core/test_gpu.py"], {}
+    # The part `proofs` runs its tests one at a time, since some fill the GPU's memory.
+    options, environment = [f"--ignore={path}" for path in proofs.TESTS], {}
     if importlib.util.find_spec("xdist"):
         options.append(f"--numprocesses={min(8, max(1, len(os.sched_getaffinity(0)) // 2))}")
         environment["OMP_NUM_THREADS"] = "2"
