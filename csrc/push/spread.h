@@ -35,9 +35,8 @@ class Spread {
 
   // Seeds are pushed whatever their limit, so that a hub reaches its neighbours.
   void seed(int32_t node, double mass) {
-    make_room(1);
     const int64_t place = tail_;
-    hand_out(1, [&](int64_t) { return node; }, [&](int64_t) { return even(mass); });
+    hand_out(1, 0, [&](int64_t) { return node; }, [&](int64_t) { return even(mass); });
     tail_ = place + 1;  // hand_out writes the node to the queue in any case
   }
 
@@ -78,9 +77,11 @@ class Spread {
     int64_t* const words = words_;
     const int32_t* const reached = reached_nodes_.data();
     const int64_t* const first_words = first_words_.data();
+    const bool prefetches = prefetches_ && end + kAhead <= reached_;
     int64_t count = 0;
 #pragma GCC unroll 4
     for (int64_t i = begin; i < end; ++i) {
+      if (prefetches) __builtin_prefetch(words + reached[i + kAhead]);
       const int32_t node = reached[i];
       const int64_t first = first_words[i], inflow = words[node] - first;
       words[node] = first;
@@ -99,6 +100,9 @@ class Spread {
   static constexpr int kGroup = 32;
   // Longer rows get a loop of their own. Shorter ones are copied in whole blocks.
   static constexpr int kShortRow = 64, kBlock = 16;
+  // Words are fetched this many edges early, in graphs too large for a core's own cache.
+  static constexpr int kAhead = 32;
+  static constexpr int64_t kMostNodesInCache = 1 << 15;
   // The queue doubles as a log of pushes, which saves a random access for each, up to this length.
   static constexpr int64_t kLongestLog = 1 << 16;
   static constexpr int64_t kWorkBetweenPolls = 1 << 16;
@@ -110,14 +114,23 @@ class Spread {
     unpolled_ += edges;
   }
 
-  // Adds mass(i), which is even, to the residual of target(i).
+  // Adds mass(i), which is even, to the residual of target(i), for each i below `count`. Another
+  // `spare` targets can be read.
   template <class Target, class Mass>
-  __attribute__((noinline)) void hand_out(int64_t count, Target target, Mass mass) {
+  void hand_out(int64_t count, int64_t spare, Target target, Mass mass) {
+    make_room(count);
+    if (prefetches_ && spare >= kAhead) return add<true>(count, target, mass);
+    add<false>(count, target, mass);
+  }
+
+  template <bool kPrefetch, class Target, class Mass>
+  __attribute__((noinline)) void add(int64_t count, Target target, Mass mass) {
     int64_t *const words = words_, *const first_words = first_words_.data();
     int32_t *const queue = queue_.data(), *const reached_nodes = reached_nodes_.data();
     int64_t tail = tail_, reached = reached_;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) {
+      if (kPrefetch) __builtin_prefetch(words + uint32_t(target(i + kAhead)));
       const uint32_t node = target(i);
       const int64_t before = words[node], after = (before + mass(i)) & ~kUnreached;
       words[node] = after;
@@ -157,7 +170,7 @@ class Spread {
       lengths[i] = length;
     }
 
-    constexpr int kRoom = kGroup * kShortRow + kBlock;
+    constexpr int kRoom = kGroup * kShortRow + std::max(kBlock, kAhead);
     int32_t targets[kRoom];
     uint8_t owners[kRoom];
     float shares[kWeighted ? kRoom : 1];
@@ -186,9 +199,9 @@ class Spread {
       } while ((e += kBlock) < length);
       copied += length;
     }
-    make_room(copied);
+    std::fill_n(targets + copied, kAhead, 0);
     hand_out(
-        copied, [&](int64_t e) { return targets[e]; },
+        copied, kAhead, [&](int64_t e) { return targets[e]; },
         [&](int64_t e) {
           if constexpr (kWeighted)
             return even(masses[owners[e]] * shares[e]);
@@ -207,14 +220,14 @@ class Spread {
       sunk_ += residual;
       return;
     }
-    make_room(length);
+    const int64_t spare = graph_.count - begin - length;
     const auto target = [row = graph_.targets + begin](int64_t e) { return row[e]; };
     const double mass = residual * beta_;
     if constexpr (kWeighted) {
       const float* const shares = graph_.shares.data() + begin;
-      hand_out(length, target, [=](int64_t e) { return even(mass * shares[e]); });
+      hand_out(length, spare, target, [=](int64_t e) { return even(mass * shares[e]); });
     } else {
-      hand_out(length, target, [each = even(mass / length)](int64_t) { return each; });
+      hand_out(length, spare, target, [each = even(mass / length)](int64_t) { return each; });
     }
   }
 
@@ -243,6 +256,7 @@ class Spread {
   }
 
   const OutEdges& graph_;
+  const bool prefetches_ = graph_.nodes > kMostNodesInCache;
   Buffer<int64_t> storage_;
   int64_t* const words_;
   Buffer<int32_t> queue_;  // nodes before head_ were pushed, and those up to tail_ wait

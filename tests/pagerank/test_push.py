@@ -82,6 +82,15 @@ def test_a_row_depends_on_no_thread_and_no_other_seed(skewed, with_threads, dire
     assert torch.equal(nodes[[3, 99]], torch.cat([found[1] for found in alone]))
 
 
+def test_the_loops_for_large_graphs_give_the_same_bits(skewed):
+    edges, weight = skewed(weighted=True)
+    for given in (None, weight):
+        small, large = (
+            top_pagerank(Graph(edges, n, given), range(N), 99, eps=1e-4) for n in (N, 40_000)
+        )
+        assert all(map(torch.equal, small, large))
+
+
 def test_python_threads_may_share_a_graph(skewed):
     graph = Graph(skewed(3000, 9000)[0])
     with ThreadPoolExecutor(3) as pool:
