@@ -32,7 +32,7 @@ def _against(ours: measure.Call, *theirs: measure.Call) -> tuple[float, float]:
     return mine, min(others) / mine
 
 
-def fresh(args: argparse.Namespace) -> None:
+def fresh(args: argparse.Namespace, sizes: tuple[int, ...] = (300, 3000, 30_000, 100_000)) -> None:
     """The layer with a new graph on every call, preparation included, against PyG."""
     from torch_geometric.nn import APPNP
 
@@ -42,7 +42,7 @@ def fresh(args: argparse.Namespace) -> None:
         return lambda h: layer(h, next(upcoming).detach())
 
     table = measure.Table("nodes", "width", "ours, ms", "PyG ×")
-    for nodes, width in itertools.product((300, 3000, 30_000, 100_000), (7, 64)):
+    for nodes, width in itertools.product(sizes, (7, 64)):
         edges = workloads.communities("", nodes, 10 * nodes, 0.7).index
         graphs = [torch.randperm(nodes)[edges] for _ in range(4)]
         graphs = [graph[:, graph[0].argsort()].to(args.device) for graph in graphs]
@@ -152,9 +152,12 @@ def _labels(edges: Edges, classes: int) -> Iterator[tuple[str, list[measure.Call
     soft = torch.randn(edges.nodes, classes, device=device).softmax(1)
     spread, correct = LabelPropagation(50, 0.9), CorrectAndSmooth(50, 0.8, 50, 0.8)
     calls = [partial(spread, y, given, mask, weight) for given, weight in theirs]
-    yield "label propagation", [partial(fastppr.label_propagation, y, graph, mask), *calls]
+    yield (
+        "label propagation",
+        [partial(fastppr.label_propagation, y, graph, mask, clamp=True), *calls],
+    )
     calls = [partial(correct, soft, y[mask], mask, *given) for given in theirs]
     yield (
         "Correct & Smooth",
-        [partial(fastppr.correct_and_smooth, soft, y[mask], mask, graph), *calls],
+        [partial(fastppr.correct_and_smooth, soft, y[mask], mask, graph, clamp=True), *calls],
     )

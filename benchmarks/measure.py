@@ -19,7 +19,7 @@ Call = Callable[[], Any]
 def with_backward(layer: Callable[[Tensor], Tensor], h: Tensor, *others: Tensor) -> Call:
     """A call that returns layer(h) and its gradients to `h` and `others`."""
     h = h.detach().requires_grad_()
-    grad = torch.randn(h.shape, generator=torch.Generator().manual_seed(1)).to(h.device)
+    grad = torch.randn(h.shape, generator=torch.Generator().manual_seed(1)).to(h)
 
     def call() -> tuple[Tensor, ...]:
         z = layer(h)

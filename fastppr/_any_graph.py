@@ -12,7 +12,7 @@ from ._core.operator import Operator
 from ._core.plan import Plan, appnp_plan
 from ._core.structure import Structure
 from ._core.topology import Topology
-from ._core.torch_compat import LIBRARY, is_plain, outside_compiled_code
+from ._core.torch_compat import LIBRARY, is_plain, outside_compiled_code, unrecorded
 from .graph import Graph, operator_of
 
 
@@ -45,10 +45,9 @@ def prepare(
     if isinstance(graph, Graph):
         _check_agreement(graph, options)
         return x, operator_of(graph), edge_weight
-    traceable = isinstance(graph, Tensor) and graph.layout is torch.strided
-    return (_prepare if traceable else _prepare_outside_compiled_code)(
-        x, graph, edge_weight, options
-    )
+    if isinstance(graph, Tensor) and graph.layout is torch.strided:
+        return _prepare(x, graph, edge_weight, options)
+    return _prepare_untraceable(x, graph, edge_weight, options)
 
 
 def _check_agreement(graph: Graph, options: LayerOptions) -> None:
@@ -102,7 +101,14 @@ def _prepare(
     return x, operator, None
 
 
-_prepare_outside_compiled_code = outside_compiled_code(_prepare)
+@outside_compiled_code
+def _prepare_untraceable(
+    x: Tensor, graph: Any, edge_weight: Tensor | None, options: LayerOptions
+) -> tuple[Tensor, Operator, Tensor | None]:
+    if edge_weight is None and (graph_formats.is_scipy(graph) or graph_formats.is_networkx(graph)):
+        with unrecorded():  # a traced program holds such a graph as a constant
+            return _prepare(x, graph, None, options)
+    return _prepare(x, graph, edge_weight, options)
 
 
 def _fixed(given: GraphInput, structure: Structure, options: LayerOptions) -> Operator:

@@ -88,8 +88,8 @@ def polynomial_plan(coefficients: Any, dropout: Any = 0.0) -> Plan:
         checks.dense_floats("coefficients", learned)
         if learned.dim() != 1:
             raise ValueError(f"coefficients must have one axis, got {list(learned.shape)}")
-        if _can_inspect(learned) and not learned.isfinite().all():
-            raise ValueError(f"coefficients must be finite, got {learned.tolist()}")
+        if _can_inspect(learned):  # fixed, so as good as numbers
+            coefficients, learned = learned.tolist(), None
     most = checks.MAX_STEPS + 1
     checks.whole_number("the number of coefficients", len(coefficients), most, least=1)
     terms = [_finite(term) for term in coefficients] if learned is None else learned.unbind()

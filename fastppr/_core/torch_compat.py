@@ -24,6 +24,7 @@ _TAGS = [
 ]
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+_FUNCTIONALIZE = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
 
 
 def transforming() -> bool:
@@ -186,7 +187,11 @@ def define_operator(name: str, schema: str, rules: Rules) -> Callable[..., Tenso
             result = operator(*unwrapped)
         return api.wrap_tensors(result)  # type: ignore[return-value]
 
-    LIBRARY.impl(name, outside_compiled_code(rules.run), "CompositeExplicitAutograd")
+    def run(*inputs: Any) -> Tensor:
+        with torch._C._ExcludeDispatchKeyGuard(_FUNCTIONALIZE):  # or new tensors would be wrappers
+            return rules.run(*inputs)
+
+    LIBRARY.impl(name, outside_compiled_code(run), "CompositeExplicitAutograd")
     LIBRARY.impl(name, outside_compiled_code(differentiate), "Autograd")
     LIBRARY.impl(name, outside_compiled_code(transform), "FuncTorchDynamicLayerFrontMode")
     torch.library.register_fake(operator, rules.empty_result, lib=LIBRARY)
