@@ -99,7 +99,7 @@ class PPRGo(nn.Module):
         scores = torch.sparse_coo_tensor(
             torch.stack([rows, columns]), values, shape, check_invariants=False
         )
-        return neighbours, SparseFeatures(scores).to(next(self.parameters()).device)
+        return neighbours, SparseFeatures(scores.to(next(self.parameters()).device))
 
     def _logits(
         self, x: FeatureStore, neighbours: Tensor, scores: SparseFeatures, keep: bool

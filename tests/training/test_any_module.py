@@ -118,7 +118,6 @@ TRAINABLE = {
     "float16": lambda: Table(lambda memory: 100 * memory[:, :CLASSES].sign().half()),
     "shared": Shared,
     "replacing": Replacing,
-    "caching by version": CachingByVersion,
     "lazy": Lazy,
 }
 
@@ -135,6 +134,16 @@ def test_fit_ends_with_the_weights_of_a_plain_loop(build):
     model = build()
     assert training.fit(model, (), LABELS, TRAIN, STOPPING, SETTINGS).best_epoch == best_epoch
     assert_close(model.state_dict(), expected)
+
+
+def test_a_cache_that_watches_versions_sees_every_update():
+    model, fresh = CachingByVersion(), []
+
+    def on_epoch():
+        fresh.append(torch.equal(model.cached, model.weight))
+
+    training.fit(model, (), LABELS, TRAIN, STOPPING, SETTINGS, on_epoch)
+    assert fresh == [True] * SETTINGS.max_epochs
 
 
 def test_a_slice_is_trained_in_place_and_the_memory_around_it_stays():
