@@ -24,6 +24,8 @@ from .torch_compat import is_plain, transforming
 aten = torch.ops.aten
 # These read only the type and device of the tensor that they are called on.
 _FACTORIES = (aten.new_empty, aten.new_full, aten.new_ones, aten.new_zeros)
+# Dense features leave at once for these, since the dispatcher costs 0.1 ms a call.
+_LINEAR = (torch.nn.functional.linear, torch.mm, torch.matmul, Tensor.matmul)
 T = TypeVar("T", bound="FeatureTensor")
 
 
@@ -67,6 +69,8 @@ class FeatureTensor(ReadOnlyTensor):
                 dropped = _catch_dropout(*args, **kwargs)
             if dropped is not None:
                 return dropped
+        elif function in _LINEAR and len(args) > 1 and _is_plainly_dense(args[0], args[1]):
+            return function(args[0]._matrix.values, *args[1:], **kwargs)
         return super().__torch_function__(function, types, args, kwargs)
 
     # torch.compile and torch.export trace the plain tensors inside.
@@ -134,6 +138,16 @@ def _drop(x: FeatureTensor, p: float, seed: Tensor) -> Any:
 
 
 # Products.
+
+
+def _is_plainly_dense(x: Any, other: Any) -> bool:
+    """Whether no tracer or gradient could tell `x` from the dense matrix that it holds."""
+    return (
+        is_plain(other)
+        and isinstance(x, FeatureTensor)
+        and isinstance(x._matrix, Dense)
+        and not (x._transposed or x.requires_grad)
+    )
 
 
 def _mm(a: Any, b: Any) -> Any:

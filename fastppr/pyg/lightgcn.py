@@ -9,7 +9,7 @@ from .._any_graph import LayerOptions, run_on_any_graph
 from .._core import device
 from .._core.plan import polynomial_plan
 from .._core.torch_compat import has_hooks, is_plain
-from .messages import for_torchscript, needs_messages
+from .messages import needs_messages
 
 
 class LightGCN(pyg.LightGCN):
@@ -34,9 +34,6 @@ class LightGCN(pyg.LightGCN):
         weight = self.embedding.weight
         plan = polynomial_plan(alpha.tolist() if fixed else alpha.to(weight.dtype))
         return run_on_any_graph(weight, edge_index, edge_weight, plan, options)
-
-    def __prepare_scriptable__(self) -> pyg.LightGCN:
-        return for_torchscript(self, LightGCN)
 
 
 def _is_like(conv: Any, first: Any) -> bool:

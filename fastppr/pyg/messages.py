@@ -31,7 +31,10 @@ def _defines_propagate(kind: type) -> bool:
 
 
 def for_torchscript(module: Any, stock: type) -> Any:
-    """`module` as an instance of PyG's own class, with the same parameters."""
+    """`module` as an instance of PyG's own class, which TorchScript can compile.
+
+    The two share their parameters.
+    """
     if type(module) is not stock:
         raise TypeError(f"TorchScript cannot compile a subclass of fastppr.pyg.{stock.__name__}")
     twin = copy.copy(module)

@@ -18,7 +18,7 @@ def run_examples(page):
     return names
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/drop-in.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/drop-in.md", "docs/layers.md"])
 def test_examples_propagate(page):
     assert run_examples(page)["z"].isfinite().all()
 
