@@ -53,6 +53,7 @@ def column_scales(
     peaks = peaks.nan_to_num_(2.0**16, 2.0**16)  # such a column's finite values are a guess
     # A power of two rounds nothing, and then the nodes of least degree are packed exactly.
     scale = (LARGEST_ITERATE / growth / peaks).log2_().floor_().exp2_()
+    operator.admit()
     packing = operator.left if plan.transposed else operator.right
     scale = (scale if packing is None else scale / packing.max()).clamp_(2.0**-126, 2.0**126)
     return torch.nn.functional.pad(torch.stack([scale, 1 / scale]).float(), (0, _C.SCALE_PADDING))

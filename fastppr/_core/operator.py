@@ -67,14 +67,18 @@ class Operator:
             self._shared = device.share(self.device, (values, left, right))
         self._operands: dict[tuple[bool, torch.dtype, bool], Operands] = {}
 
+    def admit(self) -> None:
+        """Lets the current stream, or a capture, read `values`, `left` and `right` directly."""
+        if self.structure is not None:
+            self.structure.admit(self._shared)
+
     def with_values(self, values: Tensor | None) -> "Operator":
         """The same entries, holding `values` or ones, for use within one call."""
         return Operator(self.structure or self.topology, values, rule=self.rule, single_use=True)
 
     def with_rows_scaled(self, scale: Tensor) -> "Operator":
         """diag(scale) times this matrix, for use within one call."""
-        if self.structure is not None:
-            self.structure.admit(self._shared)
+        self.admit()
         left = scale if self.left is None else self.left * scale
         structure = self.structure or self.topology
         return Operator(structure, self.values, left, self.right, single_use=True)
@@ -121,7 +125,7 @@ class Operator:
         if transposed and not flipped and self.left is self.right:
             return self.operands(False, dtype, False)
         layouts, layout = structure.layouts, structure.layout(flipped)
-        structure.admit(self._shared)
+        self.admit()
         values = None if self.values is None else self.in_entry_order(self.values, layout, dtype)
         left, right = (self.right, self.left) if transposed else (self.left, self.right)
         same = left is right

@@ -16,7 +16,7 @@ from support import assert_same_bits, awkward_edges, error, random_edges, with_g
 
 import fastppr
 from fastppr import distributed
-from fastppr._core import graph_cache, structure
+from fastppr._core import graph_cache, halves, structure
 
 REAL = torch.cuda.is_available()
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -134,27 +134,49 @@ def test_a_graph_prepared_on_the_gpu_gives_the_results_of_the_cpu(weighted):
         assert max(map(error, got, wanted)) < 1e-5
 
 
-@pytest.mark.parametrize("through_the_cache", [False, True])
-def test_two_streams_share_a_graph_that_a_third_prepared(through_the_cache):
+@pytest.mark.parametrize("form", ["Graph", "cached", "uncached", "matrix"])
+def test_two_streams_share_a_graph_that_a_third_prepared(form):
     edges, n = awkward_edges("cuda")
     weight = torch.rand(edges.shape[1], device="cuda")
     inputs = [torch.randn(n, 300 if REAL else 3, device="cuda", dtype=torch.float64) for _ in "ab"]
-    layer, streams = fastppr.nn.APPNP(3, 0.1, cached=True), [torch.cuda.Stream() for _ in inputs]
-    wanted = [forward_and_backward(lambda h: layer(h, edges.clone(), weight), h) for h in inputs]
+    layer = fastppr.nn.APPNP(3, 0.1, cached=form == "cached")
+    given, streams = [edges, weight], [torch.cuda.Stream() for _ in inputs]
+    if form == "matrix":
+        given = [torch.rand(n, n).sub(0.9).relu().to_sparse_csr().cuda()]
+    wanted = [forward_and_backward(lambda h: layer(h, *given), h) for h in inputs]
+    graph_cache._entries.clear()
     torch.cuda.synchronize()
-    given = [edges, weight] if through_the_cache else [fastppr.Graph(edges, n, weight)]
+    if form == "Graph":
+        given = [fastppr.Graph(edges, n, weight)]
     layer(inputs[0].float(), *given)  # The two streams still have to make the float64 values.
     results = []
     for _ in range(20 if REAL else 2):
         for stream, h in zip(streams, inputs, strict=True):
             with torch.cuda.stream(stream):
                 results.append(forward_and_backward(lambda h: layer(h, *given), h))
-    given.clear()  # while their kernels may still be running
+    if form == "Graph":
+        given.clear()  # It is dropped while its kernels may still be running.
     graph_cache._entries.clear()
     overwrite_freed_memory()
     torch.cuda.synchronize()
     for i, result in enumerate(results):
         assert_same_bits(result, wanted[i % 2])
+
+
+def test_sixteen_bit_iterates_on_another_stream_and_in_a_capture():
+    n, stream = halves.FEWEST_NODES, torch.cuda.Stream()
+    edges, h = random_edges(n, 2 * n, "cuda", symmetric=True), torch.randn(n, 8, device="cuda")
+    layer, half = fastppr.nn.APPNP(2, 0.1, cached=True), h.half()
+    torch.cuda.synchronize()
+    wanted = layer(h, edges)
+    with torch.cuda.stream(stream):
+        z = layer(half, edges)
+    torch.cuda.synchronize()
+    assert error(z, wanted) < 2e-3
+    replay = captured(lambda: [layer(half, edges)])
+    layer(h, edges, torch.rand(4 * n, device="cuda"))  # This replaces the captured operator.
+    overwrite_freed_memory()
+    assert torch.equal(*replay(), z)
 
 
 def test_each_replay_of_a_capture_draws_new_masks(graph):

@@ -172,6 +172,33 @@ def test_one_long_call_or_a_small_graph_is_not_reordered(machine, monkeypatch):
     assert not machine.waits and "aten::_to_copy" not in machine.launches
 
 
+def test_reordering_leaves_learned_weights_ready_for_capture(machine, monkeypatch):
+    monkeypatch.setattr(structure, "FEWEST_NODES_TO_REORDER_ON_GPU", 0)
+    monkeypatch.setattr(structure, "STEPS_BEFORE_REORDERING", 0)
+    ring, layer = torch.randperm(8192, device="cuda"), fastppr.nn.APPNP(1, 0.1, cached=True)
+    edges, h = torch.stack([ring, ring.roll(1)]), torch.ones(8192, 1, device="cuda")
+    weight, capture = torch.rand(8192, device="cuda", requires_grad=True), torch.cuda.CUDAGraph()
+    layer(h, edges, weight)
+    assert graph_cache._entries[-1].structure.sequence is not None
+    with torch.cuda.graph(capture):
+        got = torch.autograd.grad(layer(h, edges, weight).sum(), weight)
+    capture.replay()
+    assert_same_bits(got, torch.autograd.grad(layer(h, edges, weight).sum(), weight))
+
+
+def test_a_matrix_is_dropped_while_another_stream_sorts_its_transpose(machine):
+    layer, stream = fastppr.nn.APPNP(1, 0.1), torch.cuda.Stream()
+    matrix = torch.rand(N, N).tril().to_sparse_csr().cuda()
+    h = torch.ones(N, 1, device="cuda", requires_grad=True)
+    layer(h, matrix)
+    with torch.cuda.stream(stream):
+        torch.autograd.grad(layer(h, matrix).sum(), h)
+    entries = len(graph_cache._entries)
+    del matrix
+    assert len(graph_cache._entries) == entries - 1 and not machine.timeline.faults
+    torch.cuda.synchronize()
+
+
 def test_a_capture_of_a_view_lasts_as_long_as_its_base(machine):
     (edges, n), capture = awkward_edges("cuda"), torch.cuda.CUDAGraph()
     layer, h, view = fastppr.nn.APPNP(2, 0.1, cached=True), torch.ones(n, 1).cuda(), edges[:, 5:]

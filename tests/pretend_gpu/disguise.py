@@ -176,5 +176,5 @@ def _native_module(machine, patch):
     patch(_C, "Matrix", Matrix)
     for name in KERNELS:
         patch(_C, name, functools.partial(machine.launch, getattr(_C, name)))
-    if hasattr(_C, "has_halves") and not EMULATED:
+    if not EMULATED:
         patch(_C, "has_halves", lambda on_host, _real=_C.has_halves: _real(True))
