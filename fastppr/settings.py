@@ -40,6 +40,10 @@ MODELS: dict[str, dict[str, Any]] = {
     "jk": {"edge_dropout": 0.0, "weight_decay": 1e-3, "decay": "all"},
 }
 
+# A user's own graph has two more, which are not single networks.
+AUTO, PROPAGATION = "auto", "label-propagation"
+OWN_MODELS = (AUTO, PROPAGATION, *MODELS)
+
 # The settings that only some models read, and those models.
 READ_BY = {
     "K": ("appnp", "pprgo", "ngcn"),

@@ -1,12 +1,13 @@
-"""`fastppr benchmark`: models compared under the protocol of Predict then Propagate."""
+"""`fastppr benchmark`: models compared under the paper's protocol, or on the user's files."""
 
 import argparse
 import sys
+from pathlib import Path
 
-from fastppr.cli import options
-from fastppr.settings import MODELS, settings_for, share_out
+from fastppr.cli import options, own
+from fastppr.settings import AUTO, OWN_MODELS, PROPAGATION, settings_for, share_out
 
-QUICK = {"datasets": ["cora_ml", "citeseer"], "models": ["appnp", "gcn", "gat"], "runs": 5}
+QUICK: dict = {"datasets": ["cora_ml", "citeseer"], "models": ["appnp", "gcn", "gat"], "runs": 5}
 PAPER = {
     "datasets": ["citeseer", "cora_ml", "pubmed", "ms_academic"],
     "models": ["appnp", "ppnp", "vanilla-gcn", "gcn", "ngcn", "gat", "jk"],
@@ -19,10 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        choices=MODELS,
+        choices=OWN_MODELS,
         metavar="MODEL",
-        help=f"any of {', '.join(MODELS)}; the others are tested against the first "
-        "(default appnp gcn gat)",
+        help=f"any of {', '.join(OWN_MODELS)}; the others are tested against the first "
+        "(default appnp gcn gat, and with --edges also auto)",
     )
     parser.add_argument(
         "--runs",
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default to the paper's whole table: four datasets, seven models, 100 runs (hours)",
     )
     parser.add_argument("--no-timing", action="store_true", help="measure no time or memory")
+    own.add_arguments(parser, without=["predictions", "probabilities", "save"])
     options.add_hyperparameters(parser, model=False)
 
 
@@ -62,23 +64,47 @@ def _count(text: str) -> tuple[str, int]:
     return model, options.positive(count)
 
 
-def run(args: argparse.Namespace) -> None:
-    defaults: dict = PAPER if args.paper else QUICK
-    models, counts = args.models or defaults["models"], dict(args.runs)
+def _runs(args: argparse.Namespace, usual_models: list[str], usual_runs: int) -> dict[str, int]:
+    """The number of runs of each model."""
+    models, counts = args.models or usual_models, dict(args.runs)
     if len(counts) < len(args.runs):
         raise ValueError("--runs gives two counts for the same models")
-    usual = counts.pop("", defaults["runs"])
+    usual = counts.pop("", usual_runs)
     if strays := [model for model in counts if model not in models]:
         raise ValueError(f"--runs names {strays[0]}, but the models are {', '.join(models)}")
-    overrides = options.overrides(args)
-    for model, changes in share_out(overrides, models).items():
+    return {model: counts.get(model, usual) for model in models}
+
+
+def run(args: argparse.Namespace) -> None:
+    print(_on_own_files(args) if own.requested(args) else _on_datasets(args))
+    print(f"wrote {Path(args.out) / 'benchmark'}.json, .md and .png", file=sys.stderr)
+
+
+def _on_datasets(args: argparse.Namespace) -> str:
+    defaults: dict = PAPER if args.paper else QUICK
+    runs, overrides = _runs(args, defaults["models"], defaults["runs"]), options.overrides(args)
+    options.check_for_datasets(list(runs))
+    for model, changes in share_out(overrides, runs).items():
         settings_for(model, **changes)  # refuse bad values before anything slow
 
     from fastppr.experiments import benchmark
     from fastppr.experiments.runner import Runner
 
     runner = Runner(args.out, args.device, args.seed)
-    runs = {model: counts.get(model, usual) for model in models}
     datasets = args.datasets or defaults["datasets"]
-    print(benchmark.run(runner, datasets, runs, timing=not args.no_timing, **overrides))
-    print(f"wrote {runner.folder / 'benchmark'}.json, .md and .png", file=sys.stderr)
+    return benchmark.run(runner, datasets, runs, timing=not args.no_timing, **overrides)
+
+
+def _on_own_files(args: argparse.Namespace) -> str:
+    if args.datasets or args.paper:
+        raise ValueError(f"pass either {'--paper' if args.paper else '--datasets'} or --edges")
+    graph = own.load(args)
+    models = [PROPAGATION, AUTO] if graph.features is None else [*QUICK["models"], AUTO]
+    runs, overrides = _runs(args, models, QUICK["runs"]), options.overrides(args)
+
+    from fastppr.experiments.runner import Runner
+    from fastppr.own import comparison
+
+    runner = Runner(args.out, args.device, args.seed)
+    timing, limit = not args.no_timing, args.time_limit
+    return comparison.run(graph, runner, runs, timing=timing, time_limit=limit, **overrides)

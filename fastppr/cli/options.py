@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from fastppr.settings import CHOICES, MEANINGS, Settings, settings_for
+from fastppr.settings import CHOICES, MEANINGS, MODELS, OWN_MODELS, Settings, settings_for
 
 _ALIASES = {"K": ["-K"], "learning_rate": ["--lr"], "max_epochs": ["--epochs"]}
 
@@ -24,7 +24,7 @@ def add_hyperparameters(parser: argparse.ArgumentParser, model: bool = True) -> 
         "model", "Each model has its own defaults; those in brackets are APPNP's."
     )
     if model:
-        group.add_argument("--model", choices=CHOICES["model"], help="[appnp]")
+        group.add_argument("--model", choices=OWN_MODELS, help="[appnp; auto with --edges]")
     for name, meaning in MEANINGS.items():
         default = getattr(Settings, name)
         group.add_argument(
@@ -45,7 +45,15 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
 
 def settings(args: argparse.Namespace, dataset: str | None = None, **defaults: Any) -> Settings:
     """The model's defaults on `dataset`, changed by `defaults` and then by the flags."""
+    check_for_datasets([args.model or "appnp"])
     return settings_for(args.model or "appnp", dataset, **(defaults | overrides(args)))
+
+
+def check_for_datasets(models: list[str]) -> None:
+    """The paper's protocol trains single networks only."""
+    for model in models:
+        if model not in MODELS:
+            raise ValueError(f"{model} is for your own files; pass them, or an .npz, as --edges")
 
 
 def flag(name: str) -> str:

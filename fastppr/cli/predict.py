@@ -2,13 +2,17 @@
 
 import argparse
 
-from fastppr.cli import options, own
+from fastppr.cli import options, own, reading
+
+# The saved model settles what these flags would.
+FOR_TRAINING = ("labels", "save", "directed", "time_limit")
+FOR_READING_LABELS = ("label_columns", "unlabelled", "split_column", "category_columns")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a file written by `fastppr train --save`")
     options.add_device(parser)
-    own.add_arguments(parser, without=["labels", "save", "directed", "label_columns", "unlabelled"])
+    own.add_arguments(parser, without=FOR_TRAINING + FOR_READING_LABELS)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -17,8 +21,8 @@ def run(args: argparse.Namespace) -> None:
     from fastppr.own import predict
 
     own.check_outputs(args, [args.model, args.edges, args.features])
-    reading = own.reading_options(args)
-    predictions = predict(args.model, args.edges, args.features, device=args.device, **reading)
+    given = reading.given(args)
+    predictions = predict(args.model, args.edges, args.features, device=args.device, **given)
     own.say(predictions.notes)
-    predictions.write(args.predictions)
+    own.write(args, predictions)
     print(f"wrote the labels of {len(predictions.node):,} nodes to {args.predictions}")

@@ -47,9 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    options.settings(args)  # refuse bad values before anything slow
     if own.requested(args):
         return own.run(args)
+    options.settings(args)  # refuse bad values before anything slow
     if Path(args.dataset or "").suffix.lower() not in ("", ".npz"):
         raise ValueError(f"{args.dataset} is not an .npz file; give an edge list as --edges FILE")
     report = _train(args)

@@ -61,8 +61,7 @@ def run(
             row |= _costs(runner, source, recipe.settings, row["epochs"])
         rows.append(row)
     for own in report.grouped(rows, "dataset").values():
-        for row in own:
-            row["p_values"] = {o["model"]: _p_value(row, o) for o in own if o is not row}
+        add_p_values(own)
 
     text = markdown(rows)
     report.write(runner, "benchmark", {"rows": rows}, text)
@@ -94,6 +93,12 @@ def _costs(runner: Runner, source: str, settings: Settings, epochs: float) -> Re
     if settings.model not in cost.PYG_MODELS or find_spec("torch_geometric") is None:
         return {"cost": ours}
     return {"cost": ours, "pyg_cost": cost.measure(dataset, settings, runner.device, pyg=True)}
+
+
+def add_p_values(rows: list[Record]) -> None:
+    """Test the accuracy of each model against that of each other one, on one dataset."""
+    for row in rows:
+        row["p_values"] = {o["model"]: _p_value(row, o) for o in rows if o is not row}
 
 
 def _p_value(first: Record, second: Record) -> float | None:
@@ -130,9 +135,9 @@ def _score_cells(row: Record, reference: str) -> list[str]:
         row["model"],
         str(row["runs"]),
         report.percent(row["accuracy"]),
-        _optional(row["published_percent"], ".2f"),
+        optional(row["published_percent"], ".2f"),
         report.percent(row["f1"]),
-        _optional(row["p_values"].get(reference), ".2g"),
+        optional(row["p_values"].get(reference), ".2g"),
         f"{row['epochs']:,.0f}",
     ]
 
@@ -141,11 +146,12 @@ def _cost_cells(name: str, costs: Record) -> list[str]:
     return [
         name,
         f"{costs['ms_per_epoch']:.2f}",
-        _optional(costs.get("seconds_to_converge"), ".1f"),
+        optional(costs.get("seconds_to_converge"), ".1f"),
         f"{costs['parameters']:,}",
         f"{costs['peak_mib']:.0f}",
     ]
 
 
-def _optional(value: float | None, spec: str) -> str:
+def optional(value: float | None, spec: str) -> str:
+    """A cell of a table, which is empty for None."""
     return "" if value is None else format(value, spec)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch
 
+from fastppr._core import device as devices
+
 MIB = 2**20
 
 
@@ -19,10 +21,8 @@ def watch_peak(device: str = "cpu") -> Callable[[], float]:
     forget the CPU's earlier peaks, so elsewhere this belongs in a new process.
     """
     if device != "cpu":
-        torch.cuda.init()
-        torch.cuda.reset_peak_memory_stats(device)
-        allocated = torch.cuda.memory_allocated(device)
-        return lambda: (torch.cuda.max_memory_allocated(device) - allocated) / MIB
+        growth = devices.watch_peak(torch.device(device))
+        return lambda: growth() / MIB
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to the present use
     before = _peak_resident_bytes()

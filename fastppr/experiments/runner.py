@@ -69,11 +69,11 @@ class Runner:
         return scores(problem, trial.recipe.settings, split, run) | asdict(run.fit)
 
     def _key(self, trial: Trial) -> Record:
-        problem, digest = self._prepared(trial.dataset, trial.recipe.whole_graph)
+        problem, content = self._prepared(trial.dataset, trial.recipe.whole_graph)
         return {
             "fastppr": SAME_RESULTS_SINCE,
             "dataset": problem.dataset.name,
-            "content": digest,
+            "content": content,
             "device": problem.device.type,
             "seed": self.seed,
             "run": trial.run,
@@ -84,7 +84,7 @@ class Runner:
         if (name, whole_graph) not in self._problems:
             dataset = data.load(name, largest_component=not whole_graph)
             problem = training.Problem(dataset, self.device)
-            self._problems[name, whole_graph] = problem, _digest(dataset)
+            self._problems[name, whole_graph] = problem, digest(dataset)
         return self._problems[name, whole_graph]
 
 
@@ -97,11 +97,12 @@ def _described(recipe: Recipe) -> Record:
     return description
 
 
-def _digest(dataset: data.Dataset) -> str:
-    """Tells a changed file from the one that earlier runs used."""
-    digest = hashlib.sha256(np.asarray(dataset.labels, np.int64).tobytes())
-    for matrix in (dataset.adjacency, dataset.features):
-        csr = sp.csr_array(matrix).sorted_indices()
-        for array in (csr.shape, csr.indptr, csr.indices, csr.data):
-            digest.update(np.asarray(array, np.float64).tobytes())
-    return digest.hexdigest()[:24]
+def digest(dataset: data.Dataset, *more: np.ndarray) -> str:
+    """Tells a changed dataset, or `more` vectors, from those that earlier runs used."""
+    found = hashlib.sha256(np.asarray(dataset.labels, np.int64).tobytes())
+    for matrix in (dataset.adjacency, dataset.features, *(vector[None] for vector in more)):
+        if matrix is not None:
+            csr = sp.csr_array(matrix).sorted_indices()
+            for array in (csr.shape, csr.indptr, csr.indices, csr.data):
+                found.update(np.asarray(array, np.float64).tobytes())
+    return found.hexdigest()[:24]

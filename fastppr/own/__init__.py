@@ -2,12 +2,13 @@
 
 from fastppr.own.holdout import HeldOut
 from fastppr.own.job import Result, fit, predict, train
-from fastppr.own.join import OwnGraph, load
+from fastppr.own.member import Compared
 from fastppr.own.model import Model
-from fastppr.own.options import Options
 from fastppr.own.outputs import Predictions
+from fastppr.reading import Options, OwnGraph, load
 
 __all__ = [
+    "Compared",
     "HeldOut",
     "Model",
     "Options",

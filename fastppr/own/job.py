@@ -1,101 +1,146 @@
 """Training on a user's graph and predicting with the result.
 
-`methods` is imported late, so that a fault in the files is reported before torch has loaded.
+`learn` is imported late, so that a fault in the files is reported before torch has loaded.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import dijkstra
 
-from fastppr.own.holdout import HeldOut, hold_out, score
-from fastppr.own.join import OwnGraph, join, load
+from fastppr.own import holdout
+from fastppr.own.choice import choose
+from fastppr.own.holdout import HeldOut
+from fastppr.own.known import fingerprints, known_labels
+from fastppr.own.member import Compared
 from fastppr.own.model import Model
-from fastppr.own.options import Options
 from fastppr.own.outputs import Predictions
 from fastppr.own.scaling import Scaling
-from fastppr.settings import Settings
+from fastppr.reading import Options, OwnGraph, join, load
+from fastppr.settings import MODELS, PROPAGATION
 
-PROPAGATION_STEPS = 50  # without features, labels must travel further than APPNP's K
-MAX_EPOCHS = 2_000  # an easy problem matches its best accuracy forever, so patience never runs out
-MAX_CLASSES = 10_000  # more is a column of names or measurements, and needs N × classes of memory
+MAX_CLASSES = 10_000  # More would need too much memory, which grows as nodes × classes.
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """A trained model, its predictions, their scores, and the candidates that were compared.
+
+    >>> result = train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"})
+    >>> result.predictions.label.tolist()
+    ['red', 'red', 'blue', 'blue']
+    """
+
     model: Model
     predictions: Predictions
-    held_out: HeldOut | None  # None if every class has one member
+    held_out: HeldOut | None  # None if no label was held out.
+    compared: Sequence[Compared] = ()
 
 
-def train(
-    edges: Any,
-    labels: Any = None,
-    features: Any = None,
-    *,
-    seed: int = 0,
-    device: str = "cpu",
-    **keywords: Any,
-) -> Result:
-    """`load`, then `fit`. Each keyword is a field of `Options` or of `Settings`."""
+def train(edges: Any, labels: Any = None, features: Any = None, **keywords: Any) -> Result:
+    """`load`, then `fit`. Each keyword is a field of `Options`, or an argument of `fit`.
+
+    >>> edges = [("ann", "bob"), ("bob", "cy"), ("dee", "eve")]
+    >>> train(edges, {"ann": "red", "eve": "blue"}).predictions.to_pandas()[["node", "label"]]
+      node label
+    0   cy   red
+    1  ann   red
+    2  bob   red
+    3  dee  blue
+    4  eve  blue
+    """
     options = {f.name: keywords.pop(f.name) for f in fields(Options) if f.name in keywords}
-    return fit(load(edges, labels, features, **options), seed=seed, device=device, **keywords)
+    return fit(load(edges, labels, features, **options), **keywords)
 
 
 def fit(
     graph: OwnGraph,
     *,
+    model: str | None = None,
     seed: int = 0,
     device: str = "cpu",
+    time_limit: float | None = None,
+    progress: bool | None = False,
     on_epoch: Callable[[], object] | None = None,
     **hyperparameters: Any,
 ) -> Result:
-    """Train APPNP or, without features, propagate the labels; test on held-out ones."""
-    settings = Settings(**{"max_epochs": MAX_EPOCHS, **hyperparameters})
+    """Train a model on a loaded graph, test it on held-out labels, and label every node.
+
+    Args:
+        model: "auto", "label-propagation" or a model of `fastppr.settings.MODELS`. The default is
+            auto, or with `hyperparameters` APPNP, or label propagation if there are no features.
+        seed: Chooses the held-out labels, the folds, the first weights and the dropout.
+        time_limit: The seconds that auto may spend.
+        progress: Whether to show a progress bar. None shows one on a terminal.
+        on_epoch: Called after each epoch of training.
+        hyperparameters: Fields of `fastppr.settings.Settings`.
+
+    >>> graph = load([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"})
+    >>> fit(graph, model="label-propagation").predictions.label.tolist()
+    ['red', 'red', 'blue', 'blue']
+    """
     labels, names, ids = graph.labels, graph.class_names, graph.node_names
     if labels is None or names is None or ids is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
     if not 2 <= len(names) <= MAX_CLASSES:
         raise ValueError(f"the labels must have 2 to {MAX_CLASSES:,} classes, got {len(names):,}")
-    if settings.model != "appnp":
-        raise ValueError(f"your own graphs are trained with appnp, not {settings.model}")
-    if graph.features is None and (unused := hyperparameters.keys() - {"K", "alpha"}):
-        raise ValueError(f"{min(unused)} needs --features; label propagation takes K and alpha")
-    if seed < 0:
-        raise ValueError(f"seed must not be negative, got {seed}")
-    from fastppr.own import methods
+    if not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be from 0 to 2^63 - 1, got {seed}")
+    choice = choose(model, hyperparameters, time_limit, graph.features is not None)
+    from fastppr.own.learn.inputs import Inputs
+    from fastppr.own.learn.scoring import probabilities
+    from fastppr.own.learn.search import Search
 
-    split = hold_out(labels, seed)
-    model = Model(names.tolist(), graph.directed, settings.K, settings.alpha, inputs=graph.inputs)
-    if graph.features is None:
-        known = labels >= 0
-        given = dict(zip(ids[known], labels[known].tolist(), strict=True))
-        model = replace(
-            model, K=settings.K if "K" in hyperparameters else PROPAGATION_STEPS, labels=given
-        )
-        visible = labels.copy()
-        visible[split.test] = -1
-        tested = _guess(methods.propagated_scores(model, graph, visible, device), visible)[0]
-        scores, notes = _guess(methods.propagated_scores(model, graph, labels, device), labels)
-        notes.insert(0, "no features: label propagation, run again with all labels after the test")
+    scaling = features = None
+    if graph.features is not None and choice.model != PROPAGATION:
+        scaling = Scaling.of(graph.features, graph.encoder and graph.encoder.measured)
+        features = scaling(graph.features)
+    inputs = Inputs(graph.adjacency, features, len(names), device)
+    test, visible, folds, final = _divide(graph, labels, seed)
+    with Search(inputs, choice, np.flatnonzero(labels >= 0), seed, progress, on_epoch) as search:
+        members = search.compare(visible, folds)
+        if graph.split is None:
+            tested = probabilities(inputs, members, visible)[test]
+        if graph.split is None or not len(graph.split.stopping):
+            members = search.extend(final)
+    chances = probabilities(inputs, members, final)
+    if graph.split is None:
+        chances[test] = tested
+
+    held_out = holdout.score(chances[test], labels[test], np.bincount(visible + 1)[1:].argmax())
+    encoder = graph.encoder if scaling else None
+    trained = Model(choice.method, names.tolist(), graph.directed, members, {}, encoder, scaling)
+    if choice.model in MODELS:
+        final = np.full_like(final, -1)
     else:
-        scaling = Scaling.of(graph.features)
-        scaled = replace(graph, features=scaling(graph.features))
-        weights, run = methods.train_weights(scaled, split, settings, seed, device, on_epoch)
-        columns = None if graph.feature_names is None else graph.feature_names.tolist()
-        model = replace(model, feature_columns=columns, scaling=scaling, weights=weights)
-        scores = tested = methods.appnp_scores(model, scaled, device)
-        differing = np.count_nonzero((labels >= 0) & (scores.argmax(1) != labels))
-        notes = [
-            str(scaling),
-            f"APPNP trained on {len(split.train):,} labels for {run.epochs:,} epochs, with "
-            f"{len(split.stopping):,} more for stopping; it disagrees with {differing:,} "
-            "of all the given labels",
-        ]
-    held_out = score(tested.argmax(1), labels, split)
-    return Result(model, _predictions(model, graph, scores, notes), held_out)
+        known = np.flatnonzero(final >= 0)
+        given = dict(zip(ids[known], final[known].tolist(), strict=True))
+        marks = None if features is None else fingerprints(features[known])
+        trained = replace(trained, labels=given, fingerprints=marks)
+    trained = replace(trained, inputs=graph.inputs)
+    notes = (
+        [str(scaling)] * (scaling is not None) + search.notes + _unreached(trained, graph, final)
+    )
+    predictions = _predictions(trained, graph, chances, holdout.without(final, test), notes)
+    marked = replace(predictions, held_out=np.isin(np.arange(len(ids)), test))
+    return Result(trained, marked, held_out, search.compared)
+
+
+def _divide(
+    graph: OwnGraph, labels: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
+    """The test nodes, the labels for the search, its folds, and the labels for the final model."""
+    if graph.split is None:
+        test = holdout.hold_out(labels, seed)
+        visible = holdout.without(labels, test)
+        return test, visible, holdout.validation_folds(visible, seed), labels
+    train, validation, test = graph.split
+    visible = holdout.without(labels, test)
+    folds = [validation] if len(validation) else holdout.validation_folds(visible, seed)
+    return test, visible, folds, holdout.only(labels, train)
 
 
 def predict(
@@ -106,71 +151,50 @@ def predict(
     device: str = "cpu",
     **options: Any,
 ) -> Predictions:
-    """Label every node of a graph, whose edges are directed if the model's were."""
+    """Label every node of a graph, whose edges are directed if the model's were.
+
+    >>> model = train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).model
+    >>> predict(model, [("a", "new"), ("d", "old")]).label.tolist()
+    ['red', 'blue', 'red', 'blue']
+    """
     model = model if isinstance(model, Model) else Model.load(model)
     if features is not None and not model.scaling:
         raise ValueError("the model was trained without features; leave out --features")
     given = {"edges": edges, "features": features} if model.scaling else {"edges": edges}
-    reading = Options(directed=model.directed, **options)
-    graph = join(given, reading, model.feature_columns)
-    assert graph.node_names is not None
+    graph = join(given, Options(directed=model.directed, **options), model.encoder)
+    from fastppr.own.learn.inputs import Inputs
+    from fastppr.own.learn.scoring import probabilities
+
+    scaled = model.scaling(graph.features) if model.scaling else None
+    labels, notes = known_labels(model, graph, scaled)
+    inputs = Inputs(graph.adjacency, scaled, len(model.classes), device)
+    chances = probabilities(inputs, model.members, labels)
+    return _predictions(model, graph, chances, labels, notes + _unreached(model, graph, labels))
+
+
+def _unreached(model: Model, graph: OwnGraph, labels: np.ndarray) -> list[str]:
+    """A note on the nodes that a model without features knows nothing about."""
     if model.scaling:
-        _check_features(model, len(model.scaling.scale), graph, reading)
-        from fastppr.own import methods
-
-        scaled = replace(graph, features=model.scaling(graph.features))
-        return _predictions(model, graph, methods.appnp_scores(model, scaled, device), [])
-
-    labels = np.array([model.labels.get(node, -1) for node in graph.node_names])
-    found = np.count_nonzero(labels >= 0)
-    if not found:
-        raise ValueError(
-            f"the model propagates the labels of {len(model.labels):,} nodes, such as "
-            f"{next(iter(model.labels))!r}, and {graph.name} has none of them"
-        )
-    from fastppr.own import methods
-
-    scores, notes = _guess(methods.propagated_scores(model, graph, labels, device), labels)
-    notes.insert(0, f"label propagation from {found:,} of the model's {len(model.labels):,} labels")
-    return _predictions(model, graph, scores, notes)
+        return []
+    known = np.flatnonzero(labels >= 0)
+    count = np.isinf(dijkstra(graph.adjacency, indices=known, unweighted=True, min_only=True)).sum()
+    return [f"{count:,} nodes are reached by no label, so theirs is a guess"] if count else []
 
 
-def _check_features(model: Model, width: int, graph: OwnGraph, options: Options) -> None:
-    if graph.features is None:
-        raise ValueError(f"the model was trained with {width:,} features; pass --features")
-    if graph.num_features != width:
-        raise ValueError(
-            f"the model was trained with {width:,} features, but {graph.num_features:,} were read"
-        )
-    if model.feature_columns is None:
-        return
-    if graph.feature_names is None and "features" not in options.no_header:
-        raise ValueError(
-            "the model's feature columns have names, and these have none; name them, or pass "
-            "--no-header features if they are in the order of training"
-        )
-    names = model.feature_columns if graph.feature_names is None else graph.feature_names
-    for name, expected in zip(names, model.feature_columns, strict=True):
-        if name.casefold() != expected.casefold():
-            raise ValueError(f"the features have {name!r} where the model expects {expected!r}")
-
-
-def _guess(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Give the nodes that no label reached the frequencies of the classes."""
-    unreached = ~scores.any(axis=1)
-    scores[unreached] = np.bincount(labels[labels >= 0], minlength=scores.shape[1])
-    note = f"{unreached.sum():,} nodes are reached by no label and get the commonest class"
-    return scores, [note] if unreached.any() else []
-
-
-def _predictions(model: Model, graph: OwnGraph, scores: np.ndarray, notes: list) -> Predictions:
+def _predictions(
+    model: Model, graph: OwnGraph, chances: np.ndarray, labels: np.ndarray, notes: list[str]
+) -> Predictions:
+    """The nodes whose `labels` the model was shown keep them, with probability 1."""
     assert graph.node_names is not None
-    if not np.isfinite(scores).all():
-        raise ValueError("the scores overflowed: some features or weights are far too large")
+    known = np.flatnonzero(labels >= 0)
+    chances[known] = 0
+    chances[known, labels[known]] = 1
     return Predictions(
         graph.node_names,
-        np.array(model.classes, object)[scores.argmax(1)],
-        scores.max(1) / scores.sum(1),
+        np.array(model.classes, object)[chances.argmax(1)],
+        chances.max(1),
         [*graph.notes, *notes],
         [*graph.inputs, *model.inputs],
+        model.classes,
+        chances,
     )

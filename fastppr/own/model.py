@@ -9,54 +9,72 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+import scipy.sparse as sp
 
 from fastppr.files import atomic_path
+from fastppr.own import version_1
+from fastppr.own.member import Member
 from fastppr.own.outputs import check_output
 from fastppr.own.scaling import Scaling
-from fastppr.settings import Settings
+from fastppr.reading import Encoder
 
-FORMAT, FORMAT_VERSION = "fastppr-model", 1
-_DESCRIBED = ("classes", "directed", "K", "alpha", "feature_columns", "labels")
+FORMAT, FORMAT_VERSION = "fastppr-model", 2
+_DESCRIBED = ("method", "classes", "directed", "labels")
+_SCALINGS = {"standard": Scaling, "version 1": version_1.FirstScaling}
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """APPNP if it has a `scaling` and `weights`; otherwise label propagation from `labels`."""
+    """A blend of `members`, with the way in which their features were read and scaled.
 
+    A model that spreads labels holds them, by node id. If it also has features, `fingerprints`
+    has a number for each of those nodes' features, which tells whether a graph is the same one.
+
+    >>> from fastppr import own
+    >>> model = own.train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).model
+    >>> model.method, model.classes, model.labels
+    ('auto', ['red', 'blue'], {'a': 0, 'd': 1})
+    """
+
+    method: str
     classes: list[str]
     directed: bool
-    K: int
-    alpha: float
-    feature_columns: list[str] | None = None  # None if they had no names
-    scaling: Scaling | None = None
-    weights: list[np.ndarray] = field(default_factory=list)  # [inputs, outputs] for each layer
-    labels: dict[str, int] = field(default_factory=dict)  # node id to position in `classes`
-    inputs: Sequence[Path] = ()  # not saved
-
-    @property
-    def method(self) -> str:
-        return "appnp" if self.scaling else "label propagation"
+    members: list[Member]
+    labels: dict[str, int] = field(default_factory=dict)  # Node id to position in `classes`.
+    encoder: Encoder | None = None
+    scaling: Scaling | version_1.FirstScaling | None = None
+    fingerprints: np.ndarray | None = None
+    inputs: Sequence[Path] = ()  # These are not saved.
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file, atomically and never over an input."""
         check_output(path, self.inputs)
-        description = json.dumps({name: getattr(self, name) for name in _DESCRIBED})
-        tensors = {"description": np.frombuffer(description.encode(), np.uint8)}
-        tensors |= {f"weight.{at}": weight for at, weight in enumerate(self.weights)}
-        if self.scaling:
-            tensors |= {name: v for name, v in vars(self.scaling).items() if v is not None}
+        description = {name: getattr(self, name) for name in _DESCRIBED}
+        description["members"] = [vars(m) | {"weights": len(m.weights)} for m in self.members]
+        tensors = {"fingerprints": self.fingerprints}
+        for number, member in enumerate(self.members):
+            tensors |= {f"member.{number}.{at}": w for at, w in enumerate(member.weights)}
+        if self.encoder and self.scaling:
+            (kind,) = (name for name, cls in _SCALINGS.items() if isinstance(self.scaling, cls))
+            description |= {"encoder": self.encoder.state(), "scaling": kind}
+            tensors |= {f"scaling.{name}": value for name, value in vars(self.scaling).items()}
+        tensors["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+        # safetensors writes an array's memory as it lies, so it must lie in row order.
+        arrays = {name: np.ascontiguousarray(v) for name, v in tensors.items() if v is not None}
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
         with atomic_path(path) as target:
-            target.write_bytes(safetensors.numpy.save(tensors, metadata))
+            target.write_bytes(safetensors.numpy.save(arrays, metadata))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
-        open(path, "rb").close()  # the system's own message, if it is missing or a folder
+        """Read a file that this release or an earlier one saved."""
+        open(path, "rb").close()  # This raises the system's own message for a missing file.
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
@@ -65,8 +83,8 @@ class Model:
                 version = int(metadata["format_version"])
                 if version <= FORMAT_VERSION:
                     names = file.keys()
-                    return _from_tensors({name: file.get_tensor(name) for name in names}, path)
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+                    return _read({name: file.get_tensor(name) for name in names}, version, path)
+        except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged or is not a saved model: {error}") from None
         raise ValueError(
             f"{path} has format version {version}, and this release reads up to "
@@ -74,26 +92,42 @@ class Model:
         )
 
 
-def _scaling(tensors: dict[str, np.ndarray]) -> Scaling:
-    return Scaling(tensors["scale"], tensors.get("mean"), tensors.get("offset"))
-
-
-def _from_tensors(tensors: dict[str, np.ndarray], path: str | os.PathLike[str]) -> Model:
+def _read(tensors: dict[str, np.ndarray], version: int, path: str | os.PathLike[str]) -> Model:
     description = json.loads(tensors["description"].tobytes())
-    layers = sum(name.startswith("weight.") for name in tensors)
-    model = Model(
-        **{name: description[name] for name in _DESCRIBED},
-        scaling=_scaling(tensors) if layers else None,
-        weights=[tensors[f"weight.{at}"] for at in range(layers)],
-        inputs=[Path(path).resolve()],
-    )
-    Settings(K=model.K, alpha=model.alpha)  # checks them
-    if model.scaling:
-        width = len(model.scaling.scale) + (model.scaling.mean is not None)
-        widths = [width, *(len(weight) for weight in model.weights[1:]), len(model.classes)]
-        fits = [weight.shape for weight in model.weights] == list(pairwise(widths))
-    else:
-        fits = set(dict(model.labels).values()) == set(range(len(model.classes)))
-    if not fits or not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+    fields = (version_1.model_fields if version == 1 else _model_fields)(description, tensors)
+    model = Model(**fields, inputs=[Path(path).resolve()])
+    if not (all(np.isfinite(tensor).all() for tensor in tensors.values()) and _works(model)):
         raise ValueError("its parts do not fit together")
     return model
+
+
+def _model_fields(description: dict[str, Any], tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+    fields = {name: description[name] for name in _DESCRIBED}
+    fields |= {"members": [], "fingerprints": tensors.get("fingerprints")}
+    for number, member in enumerate(description["members"]):
+        weights = [tensors[f"member.{number}.{at}"] for at in range(member["weights"])]
+        fields["members"].append(Member(**member | {"weights": weights}))
+    if "encoder" in description:
+        parts = {n.removeprefix("scaling."): t for n, t in tensors.items() if "scaling." in n}
+        fields["scaling"] = _SCALINGS[description["scaling"]](**parts)
+        fields["encoder"] = Encoder.from_state(description["encoder"])
+    return fields
+
+
+def _works(model: Model) -> bool:
+    """Whether the labels name classes, and every member scores a graph of one node."""
+    from fastppr.own.learn.inputs import Inputs
+    from fastppr.own.learn.scoring import scores
+
+    classes, features = len(model.classes), None
+    if not set(dict(model.labels).values()) <= set(range(classes)) or not model.members:
+        return False
+    if model.fingerprints is not None and model.fingerprints.shape != (len(model.labels),):
+        return False
+    try:
+        if model.encoder and model.scaling:
+            features = model.scaling(np.ones((1, model.encoder.width), np.float32))
+        inputs = Inputs(sp.csr_array(np.ones((1, 1))), features, classes, "cpu")
+        return all(scores(inputs, m, np.zeros(1, int)).shape == (1, classes) for m in model.members)
+    except (RuntimeError, IndexError, ValueError):
+        return False

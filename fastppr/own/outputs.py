@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,48 +12,77 @@ import numpy as np
 import pyarrow as pa
 
 from fastppr.files import atomic_path
-from fastppr.own.names import is_number
-from fastppr.own.sources import is_same
-
-COLUMNS = ("node", "label", "confidence")
+from fastppr.reading.numbers import is_number
 
 
 def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
+    """Refuse a `path` that is one of the files `inputs`, under whatever name."""
     for source in inputs:
-        if is_same(path, source):
+        if source and all(map(os.path.exists, (path, source))) and os.path.samefile(path, source):
             raise ValueError(f"cannot write {path}: that would replace the input {source}")
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Arrays with an item for every node. `confidence` is the label's share of the scores."""
+    """Arrays [N] with an item for every node. `confidence` is the probability of its `label`.
+
+    `probabilities` [N, classes] has a column for each of `classes`. After training, `held_out`
+    marks the nodes whose labels were hidden and then compared with these predictions.
+
+    >>> from fastppr import own
+    >>> predictions = own.train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).predictions
+    >>> predictions.label.tolist()
+    ['red', 'red', 'blue', 'blue']
+    >>> predictions.to_pandas(probabilities=True).columns.tolist()
+    ['node', 'label', 'confidence', 'held_out', 'probability_red', 'probability_blue']
+    """
 
     node: np.ndarray
     label: np.ndarray
     confidence: np.ndarray
-    notes: Sequence[str] = ()  # what was read and assumed
+    notes: Sequence[str] = ()  # What was read, assumed and compared.
     inputs: Sequence[Path] = ()
+    classes: Sequence[str] = ()
+    probabilities: np.ndarray | None = None
+    held_out: np.ndarray | None = None
 
-    def to_pandas(self) -> Any:
+    def _columns(self, probabilities: bool) -> dict[str, np.ndarray]:
+        columns = {"node": self.node, "label": self.label, "confidence": self.confidence}
+        if self.held_out is not None:
+            columns["held_out"] = self.held_out
+        if probabilities:
+            if self.probabilities is None:
+                raise ValueError("these predictions were made without probabilities")
+            names = (f"probability_{name}" for name in self.classes)
+            columns |= zip(names, self.probabilities.T, strict=True)
+        return columns
+
+    def to_pandas(self, probabilities: bool = False) -> Any:
+        """A data frame with a row for each node and, if asked, a column for each class."""
         import pandas
 
-        return pandas.DataFrame({name: getattr(self, name) for name in COLUMNS})
+        return pandas.DataFrame(self._columns(probabilities))
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write UTF-8 CSV, atomically; compressed if the name ends in .gz."""
+    def write(self, path: str | os.PathLike[str], probabilities: bool = False) -> None:
+        """Write that frame as UTF-8 CSV, atomically. A name that ends in .gz is compressed."""
         check_output(path, self.inputs)
-        confidence = (f"{value:.4f}" for value in self.confidence.tolist())
-        rows = zip(map(_as_text, self.node), map(_as_text, self.label), confidence, strict=True)
+        columns = self._columns(probabilities)
         with (
             atomic_path(path) as target,
             io.TextIOWrapper(pa.output_stream(target), encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(COLUMNS)
-            writer.writerows(rows)
+            writer.writerow(columns)
+            writer.writerows(zip(*map(_cells, columns.values()), strict=True))
 
 
-def _as_text(cell: str) -> str:
+def _cells(column: np.ndarray) -> Iterable[str]:
+    if column.dtype == bool:
+        return np.where(column, "true", "false").tolist()
+    return map("{:.4f}".format if column.dtype.kind == "f" else as_text, column)
+
+
+def as_text(cell: str) -> str:
     """A spreadsheet does not run what follows an apostrophe."""
     formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not is_number(cell)
     return "'" + cell if formula else cell

@@ -1,62 +1,84 @@
-"""Bringing features of any unit to the size that the default hyperparameters suit."""
+"""Bringing features of any unit to the size that the candidates suit."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
-from fastppr.data import normalize_rows
 from fastppr.data.dataset import Features
 
 # Features this wide and this empty are counts, like words in a text. Centring would fill them in.
-COUNTS_WIDTH, COUNTS_DENSITY = 50, 0.25
+COUNTS_WIDTH, COUNTS_DENSITY = 50, 0.4
+# A measurement further than about this many standard deviations from the mean is drawn in.
+FAR = 3.0
+# However many measurements there are, together they weigh no more than this many.
+MOST_MEASUREMENTS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """With a `mean`: (x - mean) / scale, and a column of ones, since the network has no biases.
+    """The columns that are `measured` [D] become (x - offset) / scale, with outliers drawn in.
 
-    Without one: (x - offset) / scale, and then rows of L1 norm 1, as in the paper. Only columns
-    that are mostly filled have an offset: a measurement far from zero would be all but constant.
+    The other columns are counts. They become x / scale, and then each row of them gets length 1.
+    If there are measurements, a column of ones is added, for the networks that have no biases.
     """
 
+    measured: np.ndarray
+    offset: np.ndarray
     scale: np.ndarray
-    mean: np.ndarray | None = None
-    offset: np.ndarray | None = None
 
     @classmethod
-    def of(cls, features: Features) -> "Scaling":
+    def of(cls, features: Features, measured: np.ndarray | None = None) -> "Scaling":
+        """Without `measured`, the values decide which columns are measurements."""
         rows, width = features.shape
         filled = np.ravel((features != 0).sum(axis=0))
-        if width >= COUNTS_WIDTH and filled.sum() <= COUNTS_DENSITY * rows * width:
-            measured = 2 * filled > rows
-            offset = np.zeros(width)
-            offset[measured] = _dense(features[:, measured]).mean(axis=0, dtype=np.float64)
-            largest = abs(_shifted(features, offset)).max(axis=0).toarray().ravel()
-            return cls(np.where(largest > 0, largest, 1).astype(np.float64), offset=offset)
-        values = _dense(features)
-        deviation = values.std(axis=0, dtype=np.float64)
-        return cls(np.where(deviation > 0, deviation, 1), values.mean(axis=0, dtype=np.float64))
+        largest = np.ravel(dense(abs(features).max(axis=0))).astype(np.float64)
+        scale = np.ones(width)
+        if measured is None:
+            measured = np.ones(width, bool)
+            if width >= COUNTS_WIDTH and filled.sum() <= COUNTS_DENSITY * rows * width:
+                flags = np.ravel((features == 1).sum(axis=0)) == filled
+                measured = (2 * filled > rows) & ~flags
+                scale = _count_units(largest, ~measured)
+        values, offset = dense(features[:, measured]), np.zeros(width)
+        offset[measured] = values.mean(axis=0, dtype=np.float64)
+        scale[measured] = values.std(axis=0, dtype=np.float64)
+        return cls(measured, offset, np.where(scale > 0, scale, 1))
+
+    @property
+    def width(self) -> int:
+        """The number of columns before scaling."""
+        return len(self.scale)
 
     def __call__(self, features: Features) -> Features:
-        if self.mean is None:
-            return normalize_rows(_shifted(features, self.offset) @ sp.diags_array(1 / self.scale))
-        scaled = np.ones((features.shape[0], len(self.scale) + 1), np.float32)
-        scaled[:, :-1] = (_dense(features) - self.mean) / self.scale
-        return scaled
+        measured, blocks = self.measured, []
+        if measured.any():
+            values = dense(features[:, measured]) - self.offset[measured]
+            values /= FAR * self.scale[measured]
+            np.arcsinh(values, out=values)
+            values *= FAR * min(1, MOST_MEASUREMENTS / measured.sum()) ** 0.5
+            blocks.append(np.concatenate([values, np.ones((len(values), 1))], 1, dtype=np.float32))
+            if measured.all():
+                return blocks[0]
+        counts = sp.csr_array(features[:, ~measured]) @ sp.diags_array(1 / self.scale[~measured])
+        lengths = np.sqrt(counts.power(2).sum(axis=1))
+        blocks.append(sp.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ counts)
+        return sp.hstack([sp.csr_array(b) for b in blocks], "csr", np.float32).sorted_indices()
 
     def __str__(self) -> str:
-        if self.mean is None:
-            return "the features are mostly zeros, so they are scaled as counts"
-        return "the features are standardised"
+        measurements = int(self.measured.sum())
+        return (
+            f"{measurements:,} features are standardised, and "
+            f"{self.width - measurements:,} are scaled as counts"
+        )
 
 
-def _shifted(features: Features, offset: np.ndarray | None) -> sp.csr_array:
-    matrix = sp.csr_array(features)
-    if offset is None or not offset.any():
-        return matrix
-    return matrix - sp.csr_array(np.ones((matrix.shape[0], 1))) @ sp.csr_array(offset[None])
+def _count_units(largest: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Counts share a unit, but a column far larger than the usual one is in a unit of its own."""
+    sizes = largest[counts & (largest > 0)]
+    usual = np.median(sizes) if len(sizes) else 1.0
+    return np.maximum(largest / FAR, usual)
 
 
-def _dense(features: Features) -> np.ndarray:
+def dense(features: Features) -> np.ndarray:
     return features if isinstance(features, np.ndarray) else features.toarray()

@@ -1,0 +1,60 @@
+"""Saved models of every format version open, and keep their meaning."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+from fastppr import own
+
+# Files written by release 0.1.0. Never write them again: every later release must read them.
+PINNED = Path(__file__).parent / "version_1"
+PATH = [("a", "b"), ("b", "c"), ("c", "d")]
+WORDS = np.eye(4, 50) + 2 * np.eye(4, 50, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "edges", "table", "labels", "confidence"),
+    [
+        (
+            "columns",
+            PATH,
+            pd.DataFrame({"v": [9, 7, 1, 0], "u": [0, 1, 5, 6]}, list("abcd")),
+            ["007", "007", "NA", "NA"],
+            [0.9925, 0.9373, 0.98, 0.9958],
+        ),
+        (
+            "counts",
+            [(0, 1), (1, 2), (2, 3)],
+            WORDS,
+            ["007", "007", "007", "007"],
+            [0.981, 0.8652, 0.6502, 0.5514],
+        ),
+        ("propagation", PATH, None, ["007", "007", "NA", "NA"], [1.0, 0.6024, 0.6024, 1.0]),
+    ],
+)
+def test_version_1_files_keep_their_meaning(name, edges, table, labels, confidence, tmp_path):
+    own.Model.load(PINNED / f"{name}.safetensors").save(tmp_path / "saved again")
+    for path in (PINNED / f"{name}.safetensors", tmp_path / "saved again"):
+        predictions = own.predict(path, edges, table)
+        assert predictions.label.tolist() == labels
+        np.testing.assert_allclose(predictions.confidence, confidence, atol=1e-4)
+
+
+def test_newer_damaged_and_pickled_models_are_refused(tmp_path):
+    path, whole = tmp_path / "model", (PINNED / "columns.safetensors").read_bytes()
+    tensors, metadata = safetensors.numpy.load(whole), {"format": "fastppr-model"}
+    narrow = tensors | {"weight.0": tensors["weight.0"][:1]}
+    for content, message in (
+        (safetensors.numpy.save(tensors, metadata | {"format_version": "3"}), "upgrade fastppr"),
+        (safetensors.numpy.save(narrow, metadata | {"format_version": "1"}), "do not fit"),
+        (safetensors.numpy.save(tensors), "not written by fastppr"),
+        (whole[:-4], "damaged"),
+        (pickle.dumps(tensors), "not a saved model"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            own.Model.load(path)

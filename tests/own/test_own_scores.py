@@ -1,0 +1,46 @@
+"""The splits, and the scores on held-out labels."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from fastppr.own.holdout import calibration_error, hold_out, score, validation_folds, without
+
+
+@given(st.lists(st.integers(-1, 6), min_size=1), st.integers(0, 9))
+def test_the_splits_are_disjoint_and_leave_every_class_to_train_on(classes, seed):
+    labels = np.array(classes)
+    test = hold_out(labels, seed)
+    folds = validation_folds(without(labels, test), seed)
+    aside = np.concatenate([test, *folds])
+    assert len(set(aside)) == len(aside)
+    assert (labels[aside] >= 0).all()
+    for fold in folds:
+        assert set(without(without(labels, test), fold)) - {-1} == set(classes) - {-1}
+    for label in set(classes) - {-1}:
+        assert abs(sum(labels[test] == label) - classes.count(label) / 5) < 1
+
+
+def test_scores_expose_a_model_that_only_names_the_commonest_class():
+    held_out = score(np.tile([0.8, 0.1, 0.1], (20, 1)), np.array([0] * 18 + [1] * 2), 0)
+    assert (held_out.count, held_out.accuracy, held_out.majority_accuracy) == (20, 0.9, 0.9)
+    assert (held_out.balanced_accuracy, held_out.untested_classes, held_out.auc) == (0.5, 1, None)
+    assert held_out.interval == pytest.approx((0.699, 0.972), abs=1e-3)
+    assert held_out.calibration_error == pytest.approx(0.1)
+
+
+def test_f1_and_auc_are_those_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    second = rng.random(200).round(1)
+    truth = (rng.random(200) < second**2).astype(int)
+    held_out = score(np.column_stack([1 - second, second]), truth, 0)
+    assert held_out.auc == pytest.approx(metrics.roc_auc_score(truth, second))
+    assert held_out.f1 == pytest.approx(metrics.f1_score(truth, second > 0.5, average="macro"))
+    assert f"F1 {held_out.f1:.1%}; AUC {held_out.auc:.3f}" in str(held_out)
+
+
+def test_too_much_and_too_little_confidence_do_not_cancel():
+    probabilities = np.array([[1, 0], [1, 0], [0.6, 0.4], [0.6, 0.4]])
+    assert calibration_error(probabilities, np.array([0, 1, 0, 0])) == pytest.approx(0.45)
