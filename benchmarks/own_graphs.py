@@ -100,7 +100,9 @@ def _cells(means: dict[str, float]) -> list[str]:
 
 def seconds(names: list[str]) -> None:
     """The whole command in a fresh process, from starting Python to writing the predictions."""
-    table = Table("seconds", "nodes", *AMOUNTS.values())
+    table = Table(
+        "seconds", "nodes", *(c for title in AMOUNTS.values() for c in (title, "accuracy"))
+    )
     for name in names:
         adjacency, features, truth = read(name)
         with tempfile.TemporaryDirectory() as folder:
@@ -121,6 +123,8 @@ def seconds(names: list[str]) -> None:
                 start, command = time.perf_counter(), [sys.executable, "-m", "fastppr", "train"]
                 subprocess.run([*command, *flags], check=True, capture_output=True)
                 times.append(f"{time.perf_counter() - start:.1f}")
+                found = np.loadtxt(files["predictions"], int, delimiter=",", skiprows=1, usecols=1)
+                times.append(f"{100 * np.mean((found == truth)[labels < 0]):.2f}")
         table.add(name, len(truth), *times)
 
 

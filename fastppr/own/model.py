@@ -125,6 +125,8 @@ def _works(model: Model) -> bool:
     if model.fingerprints is not None and model.fingerprints.shape != (len(model.labels),):
         return False
     try:
+        if not np.isfinite([(m.factor, m.factor_without_labels) for m in model.members]).all():
+            return False
         if model.encoder and model.scaling:
             features = model.scaling(np.ones((1, model.encoder.width), np.float32))
         inputs = Inputs(sp.csr_array(np.ones((1, 1))), features, classes, "cpu")

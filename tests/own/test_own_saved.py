@@ -1,6 +1,7 @@
 """Saved models of every format version open, and keep their meaning."""
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -58,3 +59,26 @@ def test_newer_damaged_and_pickled_models_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message):
             own.Model.load(path)
+
+
+# Files written by release 0.2.0. The model auto has one member of every kind.
+SECOND = Path(__file__).parent / "version_2"
+EXPECTED = pd.read_csv(SECOND / "probability_of_a.csv", index_col="node")
+
+
+@pytest.mark.parametrize("name", EXPECTED.columns)
+def test_version_2_files_keep_their_meaning(name):
+    table = None if name == "label-propagation" else SECOND / "features.csv"
+    predictions = own.predict(SECOND / f"{name}.safetensors", SECOND / "edges.csv", table)
+    found = predictions.probabilities[EXPECTED.index, 0]
+    np.testing.assert_allclose(found, EXPECTED[name], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change", [{"kind": "os.system"}, {"weights": []}, {"settings": {"hidden": 4}}, {"factor": "1"}]
+)
+def test_a_member_that_does_not_fit_is_refused(change, tmp_path):
+    model = own.Model.load(SECOND / "appnp.safetensors")
+    replace(model, members=[replace(model.members[0], **change)]).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="damaged"):
+        own.Model.load(tmp_path / "model")
