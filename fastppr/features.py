@@ -41,11 +41,14 @@ class SparseFeatures(FeatureTensor):
     tensor(2.)
     """
 
-    @staticmethod
-    @eager_only
-    def __new__(cls: Any, matrix: Any = _UNPICKLING) -> "SparseFeatures":
+    def __new__(cls, matrix: Any = _UNPICKLING) -> "SparseFeatures":
         if matrix is _UNPICKLING:  # __setstate__ follows.
             return cls._shell((0, 0), torch.float32, "cpu")
+        return cls._read(matrix)
+
+    @classmethod
+    @eager_only
+    def _read(cls, matrix: Any) -> "SparseFeatures":
         if isinstance(matrix, SparseFeatures) and not (matrix._transposed or matrix.requires_grad):
             return cls._of(matrix._matrix)
         return cls._of(feature_matrix.read(matrix))

@@ -1,6 +1,7 @@
 """How `SparseFeatures` hold their numbers: as entries, perhaps masked or repeated, or densely.
 
 All are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
+What is derived on demand is kept only on the host, where no stream or capture can come between.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, graph_cache, graph_formats
+from . import checks, device, graph_cache, graph_formats
 from .graph_formats import GraphInput
 from .operator import Operator
 from .plan import Plan
@@ -35,15 +36,20 @@ class Pattern:
 
     def __init__(self, edges: Tensor, shape: tuple[int, int]) -> None:
         self.edges, self.shape = edges, shape
+        self._row_starts: Tensor | None = None
 
     @cached_property
     def structure(self) -> Structure:
         return Structure(self.edges, self.shape, "none", copy=False)
 
-    @cached_property
+    @property
     def row_starts(self) -> Tensor:
+        if self._row_starts is not None:
+            return self._row_starts
         rows = torch.arange(self.shape[0] + 1, dtype=torch.int32, device=self.edges.device)
-        return torch.searchsorted(self.edges[1], rows)
+        starts = torch.searchsorted(self.edges[1], rows)
+        self._row_starts = starts if device.on_host(starts) else None
+        return starts
 
 
 class Entries:
@@ -57,30 +63,37 @@ class Entries:
         self.shape, self.dtype, self.device = shape, like.dtype, like.device
         self._dense: Tensor | None = None
         self._was_dense = False
+        self._prepared: Operator | None = None
         self._casts: dict[torch.dtype, Entries] = {}
 
     @property
     def is_traced(self) -> bool:
         return not is_plain(self.pattern.edges)
 
-    @cached_property
-    def _prepared(self) -> Operator:
-        with making_constants():
-            return Operator(self.pattern.structure, self._working_values())
+    @property
+    def _keeps_results(self) -> bool:
+        return not self.is_traced and device.on_host(self.pattern.edges)
 
     def _working_values(self) -> Tensor:
         return self.values.to(checks.working_dtype(self.dtype))
 
     def _operator(self) -> Operator:
-        if not self.is_traced:
-            return self._prepared
-        topology = Topology(self.pattern.edges, *self.shape, False, "none")
-        return Operator(topology, self._working_values())
+        if self.is_traced:
+            topology = Topology(self.pattern.edges, *self.shape, False, "none")
+            return Operator(topology, self._working_values())
+        return self._prepared or self._make_operator()
+
+    def _make_operator(self) -> Operator:
+        with making_constants():
+            operator = Operator(self.pattern.structure, self._working_values())
+        self._prepared = None if device.capturing(self.pattern.edges) else operator
+        return operator
 
     def prepare(self) -> None:
         """Checks the pattern, and does now what a GPU's first products would synchronise for."""
-        self._prepared.prepare()
-        graph_cache.remember(self._prepared)
+        operator = self._make_operator()
+        operator.prepare()
+        graph_cache.remember(operator)
 
     def times(
         self, other: Tensor, transposed: bool = False, p: float = 0.0, seed: Tensor | None = None
@@ -103,7 +116,7 @@ class Entries:
         """Autocast asks for the same type in every call, so the result is kept."""
         if dtype is self.dtype:
             return self
-        if self.is_traced:
+        if not self._keeps_results:
             return Entries(self.pattern, self.values.to(dtype))
         if dtype not in self._casts:
             self._casts[dtype] = Entries(self.pattern, self.values.to(dtype))
@@ -118,7 +131,7 @@ class Entries:
     def rows(self, select: Selection) -> "Entries":
         """The cost follows the entries that are taken, not the size of the matrix."""
         first = select(self.pattern.row_starts[:-1])
-        if len(first) > self.shape[0]:
+        if len(first) > self.shape[0] and self._keeps_results:
             return Repeated(self, select(torch.arange(self.shape[0], device=self.device)))
         return self.copied_rows(select)
 
@@ -140,7 +153,7 @@ class Entries:
         columns, rows = self.pattern.edges
         values = self.values
         dense = values.new_zeros(self.shape).index_put_((rows, columns), values)
-        if not self.is_traced:
+        if self._keeps_results:
             self._dense, self._was_dense = dense if self._was_dense else None, True
         return dense
 

@@ -92,12 +92,13 @@ def eager_only(function: F) -> F:
     It runs outside torch.compile's graph, and inside a transform only on constants. A tracer is
     refused, because its program would replay the example's result for every input.
     """
-    name = function.__qualname__.removesuffix(".__init__")
+    name = function.__qualname__.partition(".")[0]
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if _recording():
-            raise RuntimeError(
+            # torch.compile tries constructors on fake tensors, and breaks its graph on this error.
+            raise NotImplementedError(
                 f"{name} reads its input's values, so it cannot be traced, exported or run on fake "
                 "tensors; call it beforehand and pass its result in"
             )
@@ -269,10 +270,10 @@ def has_hooks(module: torch.nn.Module) -> bool:
 
 
 def is_saving_program() -> bool:
-    """Whether `torch.jit.trace`, or `torch.export` without the compiler, is recording."""
+    """Whether `torch.jit.trace`, or the tracer of `torch.export`, is recording."""
     if torch.compiler.is_dynamo_compiling():
         return False
-    return torch._C._is_tracing() or torch.compiler.is_exporting()
+    return torch._C._is_tracing() or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
 
 
 def is_program_constant(x: Tensor) -> bool:
@@ -281,7 +282,10 @@ def is_program_constant(x: Tensor) -> bool:
         return False
     if torch._C._is_tracing():
         return torch._C._get_value_trace(x).node().kind() == "prim::Constant"  # type: ignore[attr-defined]
-    return not torch._subclasses.fake_tensor.is_fake(x)
+    from torch.fx.experimental import proxy_tensor  # It is slow to import, and loaded by now.
+
+    mode = proxy_tensor.get_proxy_mode()
+    return mode is not None and not proxy_tensor.has_proxy_slot(x, mode.tracer)
 
 
 @contextlib.contextmanager
@@ -290,7 +294,7 @@ def unrecorded() -> Iterator[None]:
     state = torch._C._get_tracing_state()
     torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
-        with making_constants():
+        with making_constants(), _python_dispatch._disable_current_modes():
             yield
     finally:
         torch._C._set_tracing_state(state)  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 from .._any_graph import LayerOptions, prepare, run_on_any_graph
-from .._core import checks, recurrence
+from .._core import checks, device, recurrence
 from .._core.operator import Operator
 from .._core.plan import Plan, appnp_plan, polynomial_plan
 from .._core.torch_compat import has_hooks, is_plain, making_constants, version_of
@@ -65,9 +65,9 @@ class SSGConv(pyg.SSGConv):
 
 class _Kept(NamedTuple):
     x: Tensor
-    operator: Operator
-    state: object  # The version of x, and the steps.
+    state: object  # The operator, the version of x, and the steps.
     propagated: Tensor
+    shared: device.Shared | None
 
 
 # Kept beside the layers, so that their pickles and copies hold no features.
@@ -78,23 +78,28 @@ def _has_other_node_axis(layer: pyg.MessagePassing, x: Tensor) -> bool:
     return layer.node_dim not in (-2, x.dim() - 2)
 
 
+def _propagated_once(
+    layer: pyg.MessagePassing, x: Tensor, promoted: Tensor, operator: Operator, plan: Plan
+) -> Tensor:
+    kept, state = _kept.get(layer), (operator, version_of(x), plan.steps)
+    if kept is None or kept.x is not x or kept.state != state:
+        with making_constants():
+            z = recurrence.run(promoted, operator, plan)
+        if not device.capturing(z):  # In a capture, z is filled only when it is replayed.
+            _kept[layer] = _Kept(x, state, z, device.share(z.device, [z]))
+        return z
+    assert operator.structure is not None
+    operator.structure.admit(kept.shared)
+    return kept.propagated
+
+
 def _convolve(layer: Any, x: Tensor, graph: Any, weight: Tensor | None, plan: Plan) -> Tensor:
     reverse = layer.flow == "target_to_source"
     options = LayerOptions(layer.add_self_loops, "symmetric", reverse, layer.cached)
     if layer.cached and is_plain(x) and not x.requires_grad and plan.coefficients is None:
         promoted, operator, learned = prepare(x, graph, weight, options)
         if learned is None:
-            kept, state = _kept.get(layer), (version_of(x), plan.steps)
-            if (
-                kept is None
-                or kept.x is not x
-                or kept.operator is not operator
-                or kept.state != state
-            ):
-                with making_constants():
-                    kept = _Kept(x, operator, state, recurrence.run(promoted, operator, plan))
-                _kept[layer] = kept
-            return layer.lin(kept.propagated)
+            return layer.lin(_propagated_once(layer, x, promoted, operator, plan))
 
     lin = layer.lin
     is_stock = type(lin) is pyg.Linear and not has_hooks(lin)  # A lazy one has a hook.

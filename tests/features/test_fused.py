@@ -254,6 +254,7 @@ TRACERS = {
     "trace": lambda net, x: torch.jit.trace(net, x, check_trace=False),
     "script": lambda net, x: torch.jit.script(net),
     "make_fx": lambda net, x: make_fx(net)(x),
+    "pre-dispatch": lambda net, x: make_fx(net, pre_dispatch=True)(x),
     "export": lambda net, x: torch.export.export(net, (x,)).module(),
     "compile": lambda net, x: torch.compile(net, fullgraph=True, backend="aot_eager"),
 }
@@ -272,7 +273,7 @@ def test_a_traced_program_reads_the_features_that_it_is_given(x, name):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["trace", "make_fx", "compile"])
+@pytest.mark.parametrize("name", ["trace", "make_fx", "pre-dispatch", "compile"])
 def test_traced_sparse_linear_reads_the_features_that_it_is_given(x, name):
     w, other = torch.randn(D, 3), SparseFeatures(mostly_zeros())
 
@@ -331,6 +332,12 @@ def test_compiled_code_takes_new_sizes_and_refuses_writes():
     for write in (lambda x: x.add_(1), lambda x: x[0].add_(1)):
         with pytest.raises(RuntimeError, match="in place"):
             torch.compile(write, backend="aot_eager")(SparseFeatures(dense))
+
+
+def test_features_can_be_wrapped_inside_compiled_code(dense):
+    w = torch.randn(D, 3)
+    compiled = torch.compile(lambda dense: SparseFeatures(2 * dense) @ w, backend="eager")
+    assert_close(compiled(dense), 2 * dense @ w)
 
 
 def test_distributed_data_parallel(x, dense, never_dense):

@@ -230,3 +230,14 @@ def test_label_propagation_on_a_prepared_graph(edges):
     assert_close(ours(y, Graph(edges, N, self_loops="none")), theirs(y, edges))
     with pytest.raises(ValueError, match="put edge_weight into it"):
         ours(y, Graph(edges, N, normalize="none"), edge_weight=torch.ones(edges.shape[1]))
+
+
+def test_a_capture_fills_no_cache_of_propagated_features(gpu, edges):
+    ours, theirs = twins("SGConv", 8, 3, K=2, cached=True)
+    x = torch.randn(N, 8)
+    wanted = theirs(x, edges)
+    ours.lin, x, edges = torch.nn.Identity(), x.to("cuda"), edges.to("cuda")
+    ours(x.clone(), edges)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        ours(x, edges)
+    assert_close(theirs.lin(ours(x, edges).cpu()), wanted)
