@@ -54,7 +54,7 @@ def one_query(graphs: Graphs) -> None:
         errors = [np.abs(np.ravel(call()) - wanted).sum() for call in calls.values()]
         if max(errors) > 1e-3:
             raise SystemExit(f"the scores differ on {edges.name}: {errors}")
-        ms, double, theirs = race(calls, rounds=2).values()
+        ms, double, theirs = race(calls, rounds=3).values()
         cells = (first, ms, theirs, theirs / ms, theirs / double)
         table.add(edges.name, edges.nodes, *cells, *(f"{error:.0e}" for error in errors))
     table.summarise()
