@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 FeatureArray: TypeAlias = sp.csr_array | np.ndarray
-Features = FeatureArray
 
 
 @dataclass(frozen=True, eq=False)

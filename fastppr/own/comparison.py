@@ -42,7 +42,7 @@ def run(
         check_output(runner.folder / f"benchmark.{suffix}", graph.inputs)
     runner.folder.mkdir(parents=True, exist_ok=True)
     store, results = Store(runner.folder / "runs"), {model: list[Record]() for model in runs}
-    measured = graph.encoder and graph.encoder.measured
+    measured = graph.encoder.measured if graph.encoder else None
     content = digest(graph, *(graph.split or ()), *([] if measured is None else [measured]))
     shared = {"fastppr": __version__, "own graph": content, "device": runner.device}
     order = sorted((number, at) for at, n in enumerate(runs.values()) for number in range(n))

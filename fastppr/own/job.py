@@ -96,7 +96,7 @@ def fit(
 
     scaling = features = None
     if graph.features is not None and choice.model != PROPAGATION:
-        scaling = Scaling.of(graph.features, graph.encoder and graph.encoder.measured)
+        scaling = Scaling.of(graph.features, graph.encoder.measured if graph.encoder else None)
         features = scaling(graph.features)
     inputs = Inputs(graph.adjacency, features, len(names), device)
     test, visible, folds, final = _divide(graph, labels, seed)
@@ -110,7 +110,8 @@ def fit(
     if graph.split is None:
         chances[test] = tested
 
-    held_out = holdout.score(chances[test], labels[test], np.bincount(visible + 1)[1:].argmax())
+    commonest = int(np.bincount(visible[visible >= 0]).argmax())
+    held_out = holdout.score(chances[test], labels[test], commonest)
     encoder = graph.encoder if scaling else None
     trained = Model(choice.method, names.tolist(), graph.directed, members, {}, encoder, scaling)
     if choice.model in MODELS:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastppr.data.dataset import Features
+from fastppr.data.dataset import FeatureArray
 from fastppr.own.model import Model
 from fastppr.reading import OwnGraph
 
@@ -10,13 +10,13 @@ from fastppr.reading import OwnGraph
 SAME_FEATURES = 0.9
 
 
-def fingerprints(features: Features) -> np.ndarray:
+def fingerprints(features: FeatureArray) -> np.ndarray:
     """A number [N] for each row of the scaled `features`, which changes if the row does."""
     return features @ np.sin(np.arange(1, features.shape[1] + 1), dtype=np.float32)
 
 
 def known_labels(
-    model: Model, graph: OwnGraph, features: Features | None
+    model: Model, graph: OwnGraph, features: FeatureArray | None
 ) -> tuple[np.ndarray, list[str]]:
     """The model's labels [N] on this graph, -1 where it has none, and a note on them."""
     assert graph.node_names is not None

@@ -26,7 +26,7 @@ from fastppr.reading import Encoder
 
 FORMAT, FORMAT_VERSION = "fastppr-model", 2
 _DESCRIBED = ("method", "classes", "directed", "labels")
-_SCALINGS = {"standard": Scaling, "version 1": version_1.FirstScaling}
+_SCALINGS: dict[str, type] = {"standard": Scaling, "version 1": version_1.FirstScaling}
 
 
 @dataclass(frozen=True, eq=False)

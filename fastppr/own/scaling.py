@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from fastppr.data.dataset import Features
+from fastppr.data.dataset import FeatureArray
 
 # Features this wide and this empty are counts, like words in a text. Centring would fill them in.
 COUNTS_WIDTH, COUNTS_DENSITY = 50, 0.4
@@ -28,7 +28,7 @@ class Scaling:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, features: Features, measured: np.ndarray | None = None) -> "Scaling":
+    def of(cls, features: FeatureArray, measured: np.ndarray | None = None) -> "Scaling":
         """Without `measured`, the values decide which columns are measurements."""
         rows, width = features.shape
         filled = np.ravel((features != 0).sum(axis=0))
@@ -50,7 +50,7 @@ class Scaling:
         """The number of columns before scaling."""
         return len(self.scale)
 
-    def __call__(self, features: Features) -> Features:
+    def __call__(self, features: FeatureArray) -> FeatureArray:
         measured, blocks = self.measured, []
         if measured.any():
             values = dense(features[:, measured]) - self.offset[measured]
@@ -80,5 +80,5 @@ def _count_units(largest: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.maximum(largest / FAR, usual)
 
 
-def dense(features: Features) -> np.ndarray:
+def dense(features: FeatureArray) -> np.ndarray:
     return features if isinstance(features, np.ndarray) else features.toarray()

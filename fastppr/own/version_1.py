@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastppr.data import normalize_rows
-from fastppr.data.dataset import Features
+from fastppr.data.dataset import FeatureArray
 from fastppr.own.member import Member
 from fastppr.own.scaling import dense
 from fastppr.reading import Encoder
@@ -24,7 +24,7 @@ class FirstScaling:
     mean: np.ndarray | None = None
     offset: np.ndarray | None = None
 
-    def __call__(self, features: Features) -> Features:
+    def __call__(self, features: FeatureArray) -> FeatureArray:
         if self.mean is not None:
             scaled = np.ones((features.shape[0], len(self.scale) + 1), np.float32)
             scaled[:, :-1] = (dense(features) - self.mean) / self.scale

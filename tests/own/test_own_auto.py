@@ -165,6 +165,16 @@ def test_the_time_limit_bounds_the_work(monkeypatch):
     assert result.held_out.accuracy > 0.9
 
 
+def test_an_exact_solve_is_given_up_at_the_time_limit(monkeypatch):
+    """The clock here advances by a second whenever it is read, and the solve needs 13 looks."""
+    clock = itertools.count()
+    monkeypatch.setattr(search.time, "monotonic", lambda: next(clock))
+    result = own.train(*planted(800), time_limit=36)
+    untried = [candidate.name for candidate in result.compared if candidate.accuracy is None]
+    assert "linear on PageRank means" in untried
+    assert result.held_out.accuracy > 0.9
+
+
 def test_with_no_time_labels_are_still_propagated():
     result = own.train(*planted(300), time_limit=1e-9)
     assert result.held_out.accuracy > 0.8

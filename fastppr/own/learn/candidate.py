@@ -24,6 +24,7 @@ class Lesson:
     deadline: float = math.inf  # On the clock of `time.monotonic`.
     error_to_beat: float = 1.0  # The lowest share of wrong answers of any candidate so far.
     on_epoch: Callable[[], object] = lambda: None
+    last_deadline: float = math.inf  # The last fold's, which bounds work that all folds share.
 
     @property
     def train(self) -> np.ndarray:
@@ -41,7 +42,7 @@ class Candidate(Protocol):
     def name(self) -> str: ...
 
     def fit(self, lesson: Lesson) -> Member:
-        """Learn from nothing."""
+        """Learn from nothing. Raises TimeoutError if there is no member at the deadline."""
 
     def extend(self, members: list[Member], lesson: Lesson) -> list[Member]:
         """Bring the members that the folds gave up to date with a lesson of all the labels."""

@@ -10,7 +10,7 @@ from torch import Tensor
 import fastppr
 from fastppr import Graph, SparseFeatures, training
 from fastppr.data import Dataset
-from fastppr.data.dataset import Features
+from fastppr.data.dataset import FeatureArray
 from fastppr.models.mlp import matmul
 
 # Training on few labels looks at this many nodes for each label, and at no fewer than the least.
@@ -24,7 +24,7 @@ class Inputs:
     """
 
     def __init__(
-        self, adjacency: sp.csr_array, features: Features | None, classes: int, device: str
+        self, adjacency: sp.csr_array, features: FeatureArray | None, classes: int, device: str
     ) -> None:
         self.adjacency = adjacency.astype(np.float64)
         if adjacency.nnz:  # An added loop then weighs as much as a usual edge.

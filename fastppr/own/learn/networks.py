@@ -80,7 +80,7 @@ class NeighbourMeans:
     reads_labels = False
 
     def shapes(self, features: int, classes: int) -> Shapes:
-        return [(features, classes)] * 3 + [(1, classes)] * 2
+        return [(rows, classes) for rows in (features, features, features, 1, 1)]
 
     def __call__(self, weights: Sequence[Tensor], query: Query) -> Tensor:
         *matrices, slope, bias = weights

@@ -1,7 +1,7 @@
 """Solving a linear model exactly, which with few labels is both quicker and better than descent."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import time
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -28,10 +28,11 @@ class Ridge:
     penalty: float
     inputs: Inputs
     known: np.ndarray
+    _columns: list[Tensor] = field(default_factory=list)  # Those of the Gram matrix so far.
 
     def fit(self, lesson: Lesson) -> Member:
         rows = self.inputs.tensor(np.searchsorted(self.known, lesson.train))
-        gram, classes = self._gram[rows][:, rows].double(), self.inputs.classes
+        gram, classes = self._gram(lesson)[rows][:, rows].double(), self.inputs.classes
         labels = self.inputs.tensor(lesson.labels[lesson.train])
         targets = torch.nn.functional.one_hot(labels, classes).double() - 1 / classes
         # Each row of Z counts as if it had length 1, so that hubs do not decide the fit.
@@ -59,8 +60,10 @@ class Ridge:
         zeros = [values.new_zeros(shape).requires_grad_() for shape in shapes]
         return list(torch.autograd.grad(self._product(zeros, nodes), zeros, values))
 
-    @cached_property
-    def _gram(self) -> Tensor:
+    def _gram(self, lesson: Lesson) -> Tensor:
         blocks = torch.eye(len(self.known), device=self.inputs.device).split(COLUMNS, 1)
-        columns = [self._product(self._transposed(self.known, b), self.known) for b in blocks]
-        return torch.cat(columns, 1)
+        for block in blocks[len(self._columns) :]:
+            if time.monotonic() > lesson.last_deadline:
+                raise TimeoutError
+            self._columns.append(self._product(self._transposed(self.known, block), self.known))
+        return torch.cat(self._columns, 1)

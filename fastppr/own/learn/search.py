@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -90,7 +90,8 @@ class Search:
             last = candidate is self._candidates[-1]
             seconds = (end - time.monotonic()) / (1 if last else 2)
             errors = [1 - (trial.accuracy(answers) or 0) for trial in self._trials]
-            self._trials.append(self._try(candidate, labels, folds, seconds, min([1, *errors])))
+            with suppress(TimeoutError):
+                self._trials.append(self._try(candidate, labels, folds, seconds, min([1, *errors])))
         if self._choice.model == AUTO:
             self._blend(labels, answers)
         else:
@@ -127,7 +128,9 @@ class Search:
         trial, start = _Trial(candidate), time.monotonic()
         for number, fold in enumerate(folds, 1):
             shown, deadline = without(labels, fold), start + seconds * number / len(folds)
-            lesson = Lesson(shown, fold, labels[fold], deadline, error_to_beat, self._tick)
+            lesson = Lesson(
+                shown, fold, labels[fold], deadline, error_to_beat, self._tick, start + seconds
+            )
             trial.members.append(member := candidate.fit(lesson))
             found = alone = self._scores(member, shown, fold)
             if reads_labels(member) and member.factor_without_labels and self._inputs.width:
@@ -184,8 +187,9 @@ class Search:
             name, share = trial.candidate.name, size / (sum(sizes) or 1)
             remark = "" if len(answers) else "not judged"
             self.compared.append(Compared(name, trial.accuracy(answers), share, remark))
-        for candidate in self._candidates[len(self._trials) :]:
-            self.compared.append(Compared(candidate.name, None, 0, "not tried in the time limit"))
+        tried = [trial.candidate for trial in self._trials]
+        for name in (candidate.name for candidate in self._candidates if candidate not in tried):
+            self.compared.append(Compared(name, None, 0, "not tried in the time limit"))
         self.notes.append(f"accuracy of each candidate on {len(answers):,} validation labels:")
         self.notes += [f"  {compared}" for compared in self.compared]
 
