@@ -15,7 +15,7 @@ if [ ! -e "$arm/ready" ]; then
   "${apt[@]}" update
   "${apt[@]}" install -y --download-only --no-install-recommends python3 libpython3-dev libgomp1 libstdc++6
   for package in "$arm"/cache/archives/*.deb; do dpkg -x "$package" "$arm/root"; done
-  pip=("$python" -m pip install --quiet --no-compile --target "$arm/packages" --only-binary :all:)
+  pip=("$python" -m pip install --quiet --target "$arm/packages" --only-binary :all:)
   pip+=(--python-version "$(readlink "$arm/root/usr/bin/python3" | tr -cd 0-9.)")
   pip+=(--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64)
   # pip would pick torch's dependencies for the host, and this Arm wheel needs no CUDA libraries.
