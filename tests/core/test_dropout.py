@@ -76,7 +76,7 @@ def test_the_mean_on_a_ring_stays_near_one(device):
     ring = torch.stack([torch.arange(200_000), torch.arange(200_000).roll(1)]).to(device)
     layer = fastppr.nn.APPNP(10, 0.1, dropout=0.5)
     z = layer(torch.ones(200_000, 1, device=device), torch.cat([ring, ring.flip(0)], 1))
-    assert z.mean() == pytest.approx(1, abs=0.03)
+    assert float(z.mean()) == pytest.approx(1, abs=0.03)
     assert z.std() > 0.5 and z.max() < 1000
 
 
@@ -118,6 +118,6 @@ def test_elementwise_dropout(kernels, relu, dtype):
     x = torch.randn(101, 499, dtype=dtype, device=kernels).t().requires_grad_()
     y = fastppr.dropout(x, 0.2, relu=relu)
     passed = (y != 0).to(dtype)
-    assert passed.mean() == pytest.approx(0.4 if relu else 0.8, abs=0.01)
+    assert float(passed.mean()) == pytest.approx(0.4 if relu else 0.8, abs=0.01)
     assert error(y, (x.relu() if relu else x) * passed / 0.8) < 1e-6
     assert error(torch.autograd.grad(y.sum(), x)[0], passed / 0.8) < 1e-6
