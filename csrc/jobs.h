@@ -61,7 +61,7 @@ constexpr int kScalePadding = 16;  // zeros, so that scales can be read in whole
 
 // output[id] = a · mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one
 // step to the matrix's values. Ids without an entry are not written.
-struct Sample {
+struct EdgeDots {
   Context context;
   Matrix matrix;
   const void* by_row;     // [rows, width]
@@ -73,7 +73,7 @@ struct Sample {
 };
 
 // output[entry] = values[id of that entry].
-struct Place {
+struct Permute {
   Context context;
   Matrix matrix;
   const void* values;
@@ -81,7 +81,7 @@ struct Place {
 };
 
 // Elementwise dropout; an element whose gate is at most 0 is dropped too, which makes a ReLU.
-struct Thin {
+struct Drop {
   Context context;
   const void* input;
   const void* gate;  // may be null
@@ -103,9 +103,9 @@ struct Backend {
   const char* name;
   size_t (*workspace)(const Chain&);  // null if the backend keeps its own
   void (*chain)(const Chain&);
-  void (*sample)(const Sample&);
-  void (*place)(const Place&);
-  void (*thin)(const Thin&);
+  void (*edge_dots)(const EdgeDots&);
+  void (*permute)(const Permute&);
+  void (*drop)(const Drop&);
   bool has_halves = false;                           // whether `chain` takes the 16-bit formats
   void (*column_dots)(const ColumnDots&) = nullptr;  // CPU only
 };

@@ -241,9 +241,9 @@ struct Unpacking {
   }
 };
 
-// One element of a Thin job. Its position's low half is `i`; the high half is the mask's step.
+// One element of a Drop job. Its position's low half is `i`; the high half is the mask's step.
 template <class T>
-FASTPPR_INLINE T thinned(const Mask& mask, uint32_t i, T x, T gate, T gain) {
+FASTPPR_INLINE T after_dropout(const Mask& mask, uint32_t i, T x, T gate, T gain) {
   return (mask.keeps(i) & !(gate <= 0)) ? gain * x : T(0);
 }
 

@@ -12,6 +12,8 @@ from ._core.plan import appnp_plan
 from ._core.torch_compat import is_plain
 from .graph import Graph
 
+__all__ = ["APPNPConv"]
+
 _OPTIONS = LayerOptions(add_self_loops=False, normalize="directed")
 
 

@@ -19,6 +19,8 @@ from ._core.torch_compat import is_plain, outside_compiled_code
 from .functional import polynomial
 from .graph import Graph, operator_of
 
+__all__ = ["appnp"]
+
 REPORT_BYTES = 1024  # of what each rank tells the others before an exchange
 _fingerprints: "weakref.WeakKeyDictionary[Graph, str]" = weakref.WeakKeyDictionary()
 

@@ -6,6 +6,8 @@ Matrices here have a row for each target, so a step is `matrix @ z`.
 import torch
 from torch import Tensor
 
+__all__ = ["adjacency", "appnp", "ppnp"]
+
 
 def adjacency(
     edge_index: Tensor,
@@ -16,7 +18,11 @@ def adjacency(
     normalize: str = "symmetric",
     dtype: torch.dtype = torch.float64,
 ) -> Tensor:
-    """Dense Â under the rules of `fastppr.Graph`, differentiable in `edge_weight`."""
+    """Dense Â [N, N] under the rules of `fastppr.Graph`, differentiable in `edge_weight`.
+
+    >>> fastppr.reference.adjacency(torch.tensor([[0], [1]]), 2, normalize="target").tolist()
+    [[1.0, 0.0], [0.5, 0.5]]
+    """
     source, target = edge_index.long()
     ones = torch.ones(num_nodes, dtype=dtype, device=source.device)
     weight = ones.new_ones(len(source)) if edge_weight is None else edge_weight.to(dtype)
@@ -48,7 +54,11 @@ def adjacency(
 
 
 def appnp(h: Tensor, matrix: Tensor, K: int = 10, alpha: float | Tensor = 0.1) -> Tensor:
-    """K steps of Z ← (1-α) Â Z + α H from Z = H."""
+    """K steps of Z ← (1-α) Â Z + α H from Z = H, for h [..., N, F] and a dense Â.
+
+    >>> fastppr.reference.appnp(torch.eye(2), torch.full((2, 2), 0.5), K=1, alpha=0.5).tolist()
+    [[0.75, 0.25], [0.25, 0.75]]
+    """
     z = h
     for _ in range(K):
         z = (1 - alpha) * (matrix @ z) + alpha * h
@@ -56,6 +66,11 @@ def appnp(h: Tensor, matrix: Tensor, K: int = 10, alpha: float | Tensor = 0.1) -
 
 
 def ppnp(h: Tensor, matrix: Tensor, alpha: float = 0.1) -> Tensor:
-    """α (I - (1-α) Â)⁻¹ H."""
+    """α (I - (1-α) Â)⁻¹ H, for h [..., N, F] and a dense Â.
+
+    >>> fastppr.reference.ppnp(torch.eye(2), torch.full((2, 2), 0.5), alpha=0.5)
+    tensor([[0.7500, 0.2500],
+            [0.2500, 0.7500]])
+    """
     identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
     return alpha * torch.linalg.solve(identity - (1 - alpha) * matrix, h)

@@ -1,25 +1,48 @@
 // Binds the jobs of jobs.h.
 #pragma once
 
-#include <array>
-#include <optional>
-#include <tuple>
+#include <vector>
 
 #include "../backends.h"
+#include "../cpu/peaks.h"
 #include "../cpu/threads.h"
 #include "common.h"
 
 namespace fastppr {
 namespace {
 
+// Reads a tuple of numbers. pybind11's own conversions cost as much as a small graph's kernel.
+class Fields {
+ public:
+  explicit Fields(py::handle tuple, Py_ssize_t size) : tuple_(tuple.ptr()) {
+    if (!PyTuple_Check(tuple_) || PyTuple_GET_SIZE(tuple_) != size) {
+      throw py::type_error("expected a tuple of " + std::to_string(size));
+    }
+  }
+
+  py::handle operator[](int i) const { return PyTuple_GET_ITEM(tuple_, i); }
+  int64_t integer(int i) const { return checked(PyLong_AsLongLong((*this)[i].ptr())); }
+  double real(int i) const { return checked(PyFloat_AsDouble((*this)[i].ptr())); }
+  void* address(int i) const { return at(integer(i)); }
+
+ private:
+  template <class T>
+  static T checked(T value) {
+    if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
+    return value;
+  }
+
+  PyObject* tuple_;
+};
+
 // (is_double, threads, device or -1 for the host, stream)
-using Where = std::tuple<bool, int, int, Address>;
+using Where = py::handle;
 
 const Backend* host_backend = host_backends().back();
 
-Context context_of(const Where& where) {
-  return {std::get<0>(where), usable_threads(std::get<1>(where)), std::get<2>(where),
-          at(std::get<3>(where))};
+Context context_of(Where where) {
+  const Fields f(where, 4);
+  return {f.integer(0) != 0, usable_threads(f.integer(1)), int(f.integer(2)), f.address(3)};
 }
 
 const Backend& backend_for(const Context& context) {
@@ -35,21 +58,39 @@ void run(void (*Backend::*entry)(const Job&), Job job) {
   });
 }
 
-// Plans often repeat one Python object, which is then converted once.
-std::vector<Step> steps_of(const py::sequence& given) {
+// `plan` is a Plan of fastppr/_core/plan.py. `operands` are the addresses of the values, left and
+// right. `dense` holds the input, the output, their width, their Format, the column scales and the
+// seed. A backend that needs a workspace gets it from allocate(like, bytes).
+void run_chain(Where where, const Matrix& matrix, py::handle operands, py::handle dense,
+               py::handle plan, py::handle allocate, py::handle like) {
+  enum { kSteps, kDropout, kTransposed, kAdjoint, kFirstStep, kClamp, kCoefficients, kPlanFields };
+  const Fields o(operands, 3), d(dense, 6), p(plan, kPlanFields);
+  const py::tuple given = py::reinterpret_borrow<py::object>(p[kSteps]);
   std::vector<Step> steps;
   steps.reserve(given.size());
-  py::object previous;
-  Step step{};
-  for (py::object item : given) {
-    if (!item.is(previous)) {
-      const auto [a, b, c] = item.cast<std::array<double, 3>>();
-      step = {a, b, c};
-      previous = item;
-    }
-    steps.push_back(step);
+  for (py::handle item : given) {
+    const Fields step(item, 3);
+    steps.push_back({step.real(0), step.real(1), step.real(2)});
   }
-  return steps;
+  Chain job{};
+  job.context = context_of(where);
+  job.matrix = matrix;
+  job.values = o.address(0), job.left = o.address(1), job.right = o.address(2);
+  job.input = d.address(0), job.output = d.address(1), job.width = d.integer(2);
+  job.format = Format(d.integer(3));
+  job.column_scales = static_cast<float*>(d.address(4));
+  job.dropout = {static_cast<int64_t*>(d.address(5)), p.real(kDropout)};
+  job.steps = steps.data(), job.step_count = steps.size();
+  job.first_step = p.integer(kFirstStep), job.adjoint = p.integer(kAdjoint);
+  if ((job.clamp = !p[kClamp].is_none())) {
+    std::tie(job.low, job.high) = p[kClamp].cast<std::pair<double, double>>();
+  }
+  py::object workspace;
+  if (const auto size_of = backend_for(job.context).workspace) {
+    workspace = allocate(like, size_of(job));
+    job.workspace = at(workspace.attr("data_ptr")().cast<Address>());
+  }
+  run(&Backend::chain, job);
 }
 
 void bind_kernels(py::module_& module) {
@@ -72,60 +113,20 @@ void bind_kernels(py::module_& module) {
                       at<uint32_t>(ids)};
       }));
 
-  using Matrices = std::array<Address, 3>;  // values, left, right
-  // The input, the output, their width, their Format and the column scales.
-  using Dense = std::tuple<Address, Address, int64_t, int, Address>;
-  // The steps, the number of the first, whether they are adjoint, and the bounds of a clamp.
-  using Steps = std::tuple<py::sequence, int64_t, bool, std::optional<std::array<double, 2>>>;
-  using Seeded = std::tuple<Address, double>;  // seed, rate
-  module.def("chain", [](const Where& where, const Matrix& matrix, const Matrices& matrices,
-                         const Dense& dense, const Steps& plan, const Seeded& dropout,
-                         const py::function& allocate) {
-    const auto [values, left, right] = matrices;
-    const auto [input, output, width, format, column_scales] = dense;
-    const auto& [steps, first_step, adjoint, clamp] = plan;
-    const auto [seed, rate] = dropout;
-    const auto [low, high] = clamp.value_or(std::array<double, 2>{});
-    const std::vector<Step> triples = steps_of(steps);
-    Chain job{context_of(where),
-              matrix,
-              at(values),
-              at(left),
-              at(right),
-              at(input),
-              at(output),
-              width,
-              triples.data(),
-              int64_t(triples.size()),
-              first_step,
-              adjoint,
-              clamp.has_value(),
-              low,
-              high,
-              {at<int64_t>(seed), rate},
-              nullptr,
-              Format(format),
-              at<float>(column_scales)};
-    py::object workspace;
-    if (const auto size_of = backend_for(job.context).workspace) {
-      workspace = allocate(size_of(job));
-      job.workspace = at(workspace.attr("data_ptr")().cast<Address>());
-    }
-    run(&Backend::chain, job);
-  });
+  module.def("chain", run_chain);
 
-  module.def("sample",
-             [](const Where& where, const Matrix& matrix, Address by_row, Address by_column,
+  module.def("edge_dots",
+             [](Where where, const Matrix& matrix, Address by_row, Address by_column,
                 Address output, int64_t width, int64_t step, double a, Address seed, double rate) {
-               run(&Backend::sample, Sample{context_of(where),
-                                            matrix,
-                                            at(by_row),
-                                            at(by_column),
-                                            at(output),
-                                            width,
-                                            step,
-                                            a,
-                                            {at<int64_t>(seed), rate}});
+               run(&Backend::edge_dots, EdgeDots{context_of(where),
+                                                 matrix,
+                                                 at(by_row),
+                                                 at(by_column),
+                                                 at(output),
+                                                 width,
+                                                 step,
+                                                 a,
+                                                 {at<int64_t>(seed), rate}});
              });
 
   module.attr("SCALE_PADDING") = kScalePadding;
@@ -134,21 +135,28 @@ void bind_kernels(py::module_& module) {
   module.def("release_threads", release_threads);
 
   // The CUDA backend has none, even where a test build runs it on the host.
-  module.def("column_dots", [](const Where& where, Address x, Address y, Address output,
-                               int64_t rows, int64_t width) {
+  module.def("column_dots", [](Where where, Address x, Address y, Address output, int64_t rows,
+                               int64_t width) {
     const Backend* backend = host_backend->column_dots ? host_backend : &baseline::backend;
     const ColumnDots job{context_of(where), at(x), at(y), at<double>(output), rows, width};
     without_gil([&] { backend->column_dots(job); });
   });
 
-  module.def("place", [](const Where& where, const Matrix& matrix, Address values, Address output) {
-    run(&Backend::place, Place{context_of(where), matrix, at(values), at(output)});
+  module.def(
+      "column_peaks", [](Address x, int64_t rows, int64_t width, int threads, Address peaks) {
+        without_gil([&] {
+          column_peaks(at<int16_t>(x), rows, width, usable_threads(threads), at<int16_t>(peaks));
+        });
+      });
+
+  module.def("permute", [](Where where, const Matrix& matrix, Address values, Address output) {
+    run(&Backend::permute, Permute{context_of(where), matrix, at(values), at(output)});
   });
 
-  module.def("thin", [](const Where& where, Address input, Address gate, Address output,
-                        int64_t size, Address seed, double rate) {
-    run(&Backend::thin,
-        Thin{context_of(where), at(input), at(gate), at(output), size, {at<int64_t>(seed), rate}});
+  module.def("drop", [](Where where, Address input, Address gate, Address output, int64_t size,
+                        Address seed, double rate) {
+    run(&Backend::drop,
+        Drop{context_of(where), at(input), at(gate), at(output), size, {at<int64_t>(seed), rate}});
   });
 }
 

@@ -27,7 +27,7 @@ FASTPPR_INLINE T dot(const T* x, const T* y, int64_t width) {
 }
 
 template <class T>
-void sample(const Sample& job) {
+void edge_dots(const EdgeDots& job) {
   constexpr int kAhead = 8;  // entries; each prefetches a whole row
   const Matrix& m = job.matrix;
   const Mask mask(job.dropout, job.step);
@@ -60,7 +60,7 @@ void sample(const Sample& job) {
 }
 
 template <class T>
-void place(const Place& job) {
+void permute(const Permute& job) {
   const T* values = static_cast<const T*>(job.values);
   T* output = static_cast<T*>(job.output);
   in_parallel(threads_for(job.matrix.entries, job.context.threads), [&](Team& team) {
@@ -70,7 +70,7 @@ void place(const Place& job) {
 }
 
 template <class T>
-void thin(const Thin& job) {
+void drop(const Drop& job) {
   constexpr int64_t kBlock = 4096;  // divides 2³², so that a block has one mask
   advise_huge_pages(job.output, job.size * sizeof(T));
   in_parallel(threads_for(job.size / 4, job.context.threads), [&](Team& team) {
@@ -84,7 +84,7 @@ void thin(const Thin& job) {
       const int count = int(job.size - begin < kBlock ? job.size - begin : kBlock);
       for (int i = 0; i < count; ++i) {
         const T open = gate ? gate[begin + i] : T(1);
-        output[begin + i] = thinned(mask, uint32_t(begin) + i, input[begin + i], open, gain);
+        output[begin + i] = after_dropout(mask, uint32_t(begin) + i, input[begin + i], open, gain);
       }
     }
   });
@@ -132,9 +132,9 @@ namespace FASTPPR_ISA {
 extern const Backend backend{FASTPPR_NAME(FASTPPR_ISA),
                              nullptr,
                              FASTPPR_BY_PRECISION(chain),
-                             FASTPPR_BY_PRECISION(sample),
-                             FASTPPR_BY_PRECISION(place),
-                             FASTPPR_BY_PRECISION(thin),
+                             FASTPPR_BY_PRECISION(edge_dots),
+                             FASTPPR_BY_PRECISION(permute),
+                             FASTPPR_BY_PRECISION(drop),
                              kHasHalves,
                              FASTPPR_BY_PRECISION(column_dots)};
 }

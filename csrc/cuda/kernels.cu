@@ -10,7 +10,7 @@ constexpr int kDotThreads = 8;
 
 // A block takes a tile, kBlock / kDotThreads entries at a time.
 template <class T>
-__global__ void __launch_bounds__(kBlock) sample_kernel(Sample job) {
+__global__ void __launch_bounds__(kBlock) edge_dots_kernel(EdgeDots job) {
   __shared__ T sums[kBlock];
   const Matrix& m = job.matrix;
   const Mask mask(job.dropout, job.step);
@@ -42,35 +42,35 @@ __global__ void __launch_bounds__(kBlock) sample_kernel(Sample job) {
 }
 
 template <class T>
-__global__ void place_kernel(Place job) {
+__global__ void permute_kernel(Permute job) {
   for_each_item(job.matrix.entries, [&](int64_t e) {
     static_cast<T*>(job.output)[e] = static_cast<const T*>(job.values)[job.matrix.ids[e]];
   });
 }
 
 template <class T>
-__global__ void thin_kernel(Thin job) {
+__global__ void drop_kernel(Drop job) {
   const T gain = T(job.dropout.gain());
   for_each_item(job.size, [&](int64_t i) {
     const T open = job.gate ? static_cast<const T*>(job.gate)[i] : T(1);
-    static_cast<T*>(job.output)[i] = thinned(Mask(job.dropout, i >> 32), uint32_t(i),
-                                             static_cast<const T*>(job.input)[i], open, gain);
+    static_cast<T*>(job.output)[i] = after_dropout(Mask(job.dropout, i >> 32), uint32_t(i),
+                                                   static_cast<const T*>(job.input)[i], open, gain);
   });
 }
 
 template <class T>
-void sample(const Sample& job) {
-  launch(sample_kernel<T>, job.context, grid_of(job.matrix.tile_count), kBlock, job);
+void edge_dots(const EdgeDots& job) {
+  launch(edge_dots_kernel<T>, job.context, grid_of(job.matrix.tile_count), kBlock, job);
 }
 
 template <class T>
-void place(const Place& job) {
-  launch(place_kernel<T>, job.context, grid_for(job.matrix.entries), kBlock, job);
+void permute(const Permute& job) {
+  launch(permute_kernel<T>, job.context, grid_for(job.matrix.entries), kBlock, job);
 }
 
 template <class T>
-void thin(const Thin& job) {
-  launch(thin_kernel<T>, job.context, grid_for(job.size), kBlock, job);
+void drop(const Drop& job) {
+  launch(drop_kernel<T>, job.context, grid_for(job.size), kBlock, job);
 }
 
 }  // namespace
@@ -79,12 +79,12 @@ namespace cuda {
 extern const Backend backend{"cuda",
                              FASTPPR_BY_PRECISION(workspace),
                              FASTPPR_BY_PRECISION(chain),
-                             FASTPPR_BY_PRECISION(sample),
-                             FASTPPR_BY_PRECISION(place),
-                             FASTPPR_BY_PRECISION(thin),
+                             FASTPPR_BY_PRECISION(edge_dots),
+                             FASTPPR_BY_PRECISION(permute),
+                             FASTPPR_BY_PRECISION(drop),
                              /*has_halves=*/true};
 
-std::vector<std::string> survey_devices() { return survey_devices_for(thin_kernel<float>); }
+std::vector<std::string> survey_devices() { return survey_devices_for(drop_kernel<float>); }
 }  // namespace cuda
 
 }  // namespace fastppr

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "../cpu/memory.h"
 #include "../cpu/threads.h"
 #include "../mask.h"
 
@@ -16,14 +17,36 @@ namespace {
 constexpr int64_t kWindow = 4096;
 constexpr int64_t kEdgesBetweenLooks = 1 << 20;  // at whether to stop
 
+// Counters of fewer rows stay in cache. Otherwise they are fetched this many edges ahead.
+constexpr int64_t kFewestRowsToPrefetch = 32768, kAhead = 24;
+
+// The element for `node`, or another if that id is out of range, as it has yet to be checked.
+template <class T>
+const T& element(const T* array, int32_t node, int64_t size) {
+  return array[std::min<int64_t>(uint32_t(node), size - 1)];
+}
+
+// Random access to a large array would otherwise miss the TLB each time.
+template <class T>
+std::vector<T> on_huge_pages(int64_t size) {
+  std::vector<T> array;
+  array.reserve(size);
+  advise_huge_pages(array.data(), size * sizeof(T));
+  array.resize(size);
+  return array;
+}
+
 // Calls visit(row, column, id) for each entry, in the order that its row sums it.
-template <class Visit>
-void for_each_entry(const EdgeList& edges, Stop& stop, Visit visit) {
+// prefetch(e) comes first, for each edge that has 2 · kAhead more after it.
+template <class Visit, class Prefetch>
+void for_each_entry(const EdgeList& edges, Stop& stop, Visit visit, Prefetch prefetch) {
+  const int64_t last_prefetch = edges.rows < kFewestRowsToPrefetch ? 0 : edges.count - 2 * kAhead;
   const bool single_loops = edges.loops == Loops::kKeep || edges.loops == Loops::kReplace;
   std::vector<uint32_t> loop_ids(edges.loops == Loops::kNone ? 0 : edges.rows);
   std::iota(loop_ids.begin(), loop_ids.end(), uint32_t(edges.count));
   for (int64_t e = 0; e < edges.count; ++e) {
     if (e % kEdgesBetweenLooks == 0) stop.check();
+    if (e < last_prefetch) prefetch(e);
     const int32_t row = edges.row[e], column = edges.column[e];
     if (row < 0 || row >= edges.rows || column < 0 || column >= edges.columns) {
       throw std::invalid_argument("an edge names a node that is out of range");
@@ -78,15 +101,19 @@ void cut_tiles(Arrangement& a) {
 }  // namespace
 
 Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop) {
-  std::vector<uint32_t> lengths(edges.rows);
-  for_each_entry(edges, stop, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; });
+  auto lengths = on_huge_pages<uint32_t>(edges.rows);
+  for_each_entry(
+      edges, stop, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; },
+      [&](int64_t e) {
+        __builtin_prefetch(&element(lengths.data(), edges.row[e + 2 * kAhead], edges.rows));
+      });
   return arrange_lengths(lengths.data(), edges.rows, sequence);
 }
 
 Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence) {
   Arrangement a;
   a.order = sort_windows(lengths, rows, sequence);
-  a.rank.resize(rows);
+  a.rank = on_huge_pages<int32_t>(rows);
   a.offsets.resize(rows + 1);
   for (int64_t row = 0; row < rows; ++row) {
     a.rank[a.order[row]] = int32_t(row);
@@ -101,17 +128,25 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
   struct Cursor {
     uint32_t next, end;
   };
-  std::vector<Cursor> cursors(edges.rows);
+  auto cursors = on_huge_pages<Cursor>(edges.rows);
   for (int64_t node = 0; node < edges.rows; ++node) {
     cursors[node] = {uint32_t(offsets[rank[node]]), uint32_t(offsets[rank[node] + 1])};
   }
   int64_t written = 0;
-  for_each_entry(edges, stop, [&](int32_t row, int32_t column, uint32_t id) {
-    Cursor& cursor = cursors[row];
-    if (cursor.next == cursor.end) return;
-    output[cursor.next++] = ids ? int32_t(id) : edges.square ? rank[column] : column;
-    ++written;
-  });
+  for_each_entry(
+      edges, stop,
+      [&](int32_t row, int32_t column, uint32_t id) {
+        Cursor& cursor = cursors[row];
+        if (cursor.next == cursor.end) return;
+        output[cursor.next++] = ids ? int32_t(id) : edges.square ? rank[column] : column;
+        ++written;
+      },
+      [&](int64_t e) {
+        __builtin_prefetch(&element(cursors.data(), edges.row[e + 2 * kAhead], edges.rows));
+        __builtin_prefetch(output +
+                           element(cursors.data(), edges.row[e + kAhead], edges.rows).next);
+        if (!ids) __builtin_prefetch(&element(rank, edges.column[e + kAhead], edges.rows));
+      });
   if (written != offsets[edges.rows]) throw std::invalid_argument("the edges changed while in use");
   std::fill_n(output + written, kIndexSlack, 0);
 }

@@ -19,7 +19,7 @@ constexpr int64_t kVoters = 32;
 // A community stops growing here, or one label would swallow a well-connected graph.
 constexpr int32_t kLargestCommunity = 8192;
 // Neighbours closer than this many rows count as equally near.
-constexpr double kNear = 1024;
+constexpr double kNear = 256;
 constexpr int64_t kRowsBetweenLooks = 4096;  // at whether to stop
 
 std::vector<int32_t> breadth_first(const Adjacency& g, Stop& stop) {

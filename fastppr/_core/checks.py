@@ -72,7 +72,7 @@ def same_device(name: str, x: Tensor, other: str, device: torch.device) -> None:
 
 def node_features(name: str, x: Any) -> None:
     dense_floats(name, x)
-    if x.dim() < 2:
+    if x.ndim < 2:
         raise ValueError(f"{name} must have shape [..., nodes, features], got {list(x.shape)}")
 
 

@@ -16,6 +16,7 @@ from fastppr import _C
 from . import device
 from .operator import Operator
 from .plan import Plan
+from .torch_compat import materialized
 
 FORMATS = {torch.float16: 1, torch.bfloat16: 2}  # as in csrc/jobs.h
 FEWEST_NODES = 4096  # fewer stay in a core's cache, where converting costs more than it saves
@@ -48,15 +49,21 @@ def column_scales(
     growth = _plan_growth(plan) * _matrix_growth(operator, plan.transposed, chain)
     if not growth <= MOST_GROWTH:
         return None
-    # Without its sign, a number's bits sort as its magnitude does.
-    peaks = (x.view(torch.int16) & 0x7FFF).amax(0).view(x.dtype).double()
-    peaks = peaks.nan_to_num_(2.0**16, 2.0**16)  # such a column's finite values are a guess
+    peaks = _column_peaks(x).double().nan_to_num_(2.0**16, 2.0**16)  # a guess, where not finite
     # A power of two rounds nothing, and then the nodes of least degree are packed exactly.
     scale = (LARGEST_ITERATE / growth / peaks).log2_().floor_().exp2_()
     operator.admit()
     packing = operator.left if plan.transposed else operator.right
     scale = (scale if packing is None else scale / packing.max()).clamp_(2.0**-126, 2.0**126)
     return torch.nn.functional.pad(torch.stack([scale, 1 / scale]).float(), (0, _C.SCALE_PADDING))
+
+
+def _column_peaks(x: Tensor) -> Tensor:
+    if not device.on_host(x):
+        return torch.linalg.vector_norm(x, torch.inf, 0)
+    x, peaks = materialized(x), x.new_empty(x.shape[1])
+    _C.column_peaks(x.data_ptr(), *x.shape, torch.get_num_threads(), peaks.data_ptr())
+    return peaks
 
 
 def _plan_growth(plan: Plan) -> float:

@@ -73,7 +73,9 @@ class Layout:
     def in_entry_order(self, values: Tensor) -> Tensor:
         """Contiguous `values`, one for each edge id, rearranged to one for each entry."""
         output = values.new_empty(self.entries)
-        device.launch(_C.place, values, self.matrix_with_ids, values.data_ptr(), output.data_ptr())
+        device.launch(
+            _C.permute, values, self.matrix_with_ids, values.data_ptr(), output.data_ptr()
+        )
         return output
 
     def local_sequence(self) -> np.ndarray | None:

@@ -30,10 +30,6 @@ def _in_forked_child() -> None:
 os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
 
 
-def _address(x: Tensor | None) -> int:
-    return 0 if x is None else x.data_ptr()
-
-
 def _seed_input(seed: Tensor | None, on: torch.device) -> tuple[Tensor | None, int]:
     """A tensor to keep alive, and its address."""
     if seed is None:
@@ -47,12 +43,12 @@ def chain(
 ) -> Tensor:
     """Runs `plan` on x [columns, F]. `values`, by edge id, replace the operator's."""
     steps, dtype, width = plan.steps, x.dtype, x.shape[-1]
-    stored_as, scales = 0, None
+    stored_as, scales, scales_address, seed_address = 0, None, 0, 0
     if dtype in halves.FORMATS:
         scales = None if values is not None else halves.column_scales(x, operator, plan, chain)
         if scales is None:
             return chain(x.float(), values, seed, operator, plan).to(dtype)
-        stored_as, dtype = halves.FORMATS[dtype], torch.float32
+        stored_as, dtype, scales_address = halves.FORMATS[dtype], torch.float32, scales.data_ptr()
     if not steps or not (operator.topology.square or plan.is_product):
         raise ValueError(f"{len(steps)} steps cannot run on this matrix")
     structure: Any = operator.structure
@@ -62,24 +58,25 @@ def chain(
     operands = operator.operands(plan.transposed, dtype, ids)  # holds the memory at `addresses`
     layout, addresses = operands.layout, operands.addresses
     x = kernel_input(x, (layout.columns, width), x.dtype, operator.device)
-    output = x.new_empty(layout.rows, width)
+    output = (
+        torch.empty_like(x) if layout.rows == layout.columns else x.new_empty(layout.rows, width)
+    )
     if layout.rows == 0 or width == 0:
         return output
     if values is not None:
         values = operator.in_entry_order(values, layout, dtype)
         addresses = (values.data_ptr(), *addresses[1:])
-    seed, seed_address = _seed_input(seed, operator.device)
-    device.launch(
-        _C.chain,
-        x if scales is None else scales,
-        layout.matrix_with_ids if ids else layout.matrix,
-        addresses,
-        (x.data_ptr(), output.data_ptr(), width, stored_as, _address(scales)),
-        (steps, plan.first_step, plan.adjoint, plan.clamp),
-        (seed_address, plan.dropout),
-        lambda size: x.new_empty(size, dtype=torch.uint8),
-    )
+    if seed is not None:
+        seed, seed_address = _seed_input(seed, operator.device)
+    matrix = layout.matrix_with_ids if ids else layout.matrix
+    dense = (x.data_ptr(), output.data_ptr(), width, stored_as, scales_address, seed_address)
+    like = x if scales is None else scales
+    device.launch(_C.chain, like, matrix, addresses, dense, plan, _workspace, x)
     return output
+
+
+def _workspace(like: Tensor, size: int) -> Tensor:
+    return like.new_empty(size, dtype=torch.uint8)
 
 
 def edge_dots(y: Tensor, x: Tensor, seed: Tensor | None, operator: Operator, plan: Plan) -> Tensor:
@@ -95,7 +92,7 @@ def edge_dots(y: Tensor, x: Tensor, seed: Tensor | None, operator: Operator, pla
     output = x.new_zeros(operator.topology.id_count)
     buffers = (by_row.data_ptr(), by_column.data_ptr(), output.data_ptr(), width)
     step = (plan.first_step, plan.steps[0].a, seed_address, plan.dropout)
-    device.launch(_C.sample, x, layout.matrix_with_ids, *buffers, *step)
+    device.launch(_C.edge_dots, x, layout.matrix_with_ids, *buffers, *step)
     return output
 
 
@@ -105,8 +102,8 @@ def drop(x: Tensor, gate: Tensor | None, seed: Tensor, rate: float) -> Tensor:
     gate = None if gate is None else kernel_input(gate, x.shape, x.dtype, x.device)
     _seed, seed_address = _seed_input(seed, x.device)
     output = x.new_empty(x.shape)
-    buffers = (x.data_ptr(), _address(gate), output.data_ptr())
-    device.launch(_C.thin, x, *buffers, x.numel(), seed_address, rate)
+    buffers = (x.data_ptr(), 0 if gate is None else gate.data_ptr(), output.data_ptr())
+    device.launch(_C.drop, x, *buffers, x.numel(), seed_address, rate)
     return output
 
 

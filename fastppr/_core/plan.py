@@ -1,5 +1,6 @@
 """What to do with a matrix: a `Plan` of steps, or a `System` to solve."""
 
+import functools
 import math
 import numbers
 from collections.abc import Sequence
@@ -21,7 +22,10 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Steps that start from z[0] = h, as csrc/jobs.h defines them. The default is one product."""
+    """Steps that start from z[0] = h, as csrc/jobs.h defines them. The default is one product.
+
+    csrc/bindings/kernels.h reads the fields by position.
+    """
 
     steps: Sequence[Step] = (Step(1.0),)
     dropout: float = 0.0
@@ -67,6 +71,14 @@ class System(NamedTuple):
 
 def appnp_plan(K: Any, alpha: Any, dropout: Any) -> Plan:
     """K steps of Z ← (1-α) Â Z + α H."""
+    # Checking takes as long as a small graph's kernels, so plans of plain numbers are remembered.
+    plain = type(K) is int and type(alpha) is type(dropout) is float
+    if plain and not torch.compiler.is_dynamo_compiling():
+        return _remembered_appnp_plan(K, alpha, dropout)
+    return _appnp_plan(K, alpha, dropout)
+
+
+def _appnp_plan(K: Any, alpha: Any, dropout: Any) -> Plan:
     if isinstance(alpha, Tensor):
         checks.dense_floats("alpha", alpha)
         if _can_inspect(alpha):
@@ -77,6 +89,9 @@ def appnp_plan(K: Any, alpha: Any, dropout: Any) -> Plan:
         alpha = checks.fraction("alpha", alpha)
         step = Step(1 - alpha, alpha)
     return Plan((step,) * checks.step_count(K), checks.fraction("dropout", dropout))
+
+
+_remembered_appnp_plan = functools.lru_cache(16)(_appnp_plan)
 
 
 def polynomial_plan(coefficients: Any, dropout: Any = 0.0) -> Plan:

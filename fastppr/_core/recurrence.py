@@ -25,7 +25,8 @@ def check_features(name: str, h: Any, operator: Operator) -> None:
             f"{name} must have one row for each of the graph's {operator.topology.columns} nodes, "
             f"got shape {list(h.shape)}"
         )
-    checks.same_device(name, h, "the graph", operator.device)
+    if h.device != operator.device:
+        checks.same_device(name, h, "the graph", operator.device)
 
 
 def run(
@@ -44,7 +45,7 @@ def run(
         values = normalized_values(operator, edge_weight).to(h.dtype)
     if plan.coefficients is not None:
         checks.same_device("coefficients", plan.coefficients, "h", h.device)
-    elif plan.steps and isinstance(alpha := plan.steps[0].b, Tensor) and alpha.dim():
+    elif plan.steps and type(alpha := plan.steps[0].b) is not float and alpha.dim():
         _check_alpha(alpha, h)
         dtype = torch.promote_types(dtype, alpha.dtype)
         h = h.to(checks.working_dtype(dtype))
@@ -61,13 +62,14 @@ def run(
 
 def _pick_route(h: Tensor, values: Tensor | None, plan: Plan) -> Route:
     """All steps run in one fused call, unless autograd must see them one by one."""
-    if not plan.steps or (len(plan.steps) == 1 and _skips_product(plan.steps[0].a)):
+    steps = plan.steps
+    if not steps or (len(steps) == 1 and _skips_product(steps[0].a)):
         return _step_by_step
     if plan.coefficients is not None:
         # The kernels take coefficients as numbers, and reading them from a GPU would wait.
         readable = device.on_host(h) and is_plain(h) and is_plain(plan.coefficients)
         return with_learned_coefficients if readable and values is None else _step_by_step
-    if isinstance(plan.steps[0].b, Tensor):
+    if type(steps[0].b) is not float:
         return _step_by_step
     if values is None or not (values.requires_grad or transforming()):
         return chain

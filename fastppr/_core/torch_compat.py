@@ -55,9 +55,10 @@ def require_plain(name: str, x: Tensor) -> None:
 
 def materialized(x: Tensor) -> Tensor:
     """`x` as contiguous memory that a kernel can read."""
-    if x.is_neg() or x._is_zerotensor():  # torch applies these flags lazily
+    if x.is_neg():  # torch applies this flag lazily
         x = x.clone()
     if type(x) is not Tensor or not x.data_ptr():
+        x = x.clone() if x._is_zerotensor() else x
         require_plain("a kernel's input", x)
     return x.contiguous()
 

@@ -45,7 +45,7 @@ def test_the_core_loads_nothing_above_it_and_obeys_the_isa_override():
 @pytest.mark.skipif(WITH_CUDA or EMULATED, reason="built with CUDA")
 def test_a_cpu_build_says_how_to_get_cuda(capsys):
     with pytest.raises(RuntimeError, match=r"built without CUDA.*nvcc"):
-        fastppr._C.thin((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)
+        fastppr._C.drop((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)
     assert main(["info"]) == 0
     assert "built without CUDA. Put nvcc on PATH" in capsys.readouterr().out
 
@@ -59,7 +59,7 @@ def test_an_old_driver_gets_both_versions_and_the_remedy(tmp_path):
     subprocess.run(["c++", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
     done = python(
         "from fastppr import _C; print(*_C.survey_gpus());"
-        "_C.thin((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)",
+        "_C.drop((False, 1, 0, 0), 0, 0, 0, 0, 0, 0.0)",
         LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
     )
     toolkit = fastppr.build_info()["cuda_toolkit"]

@@ -122,6 +122,6 @@ def test_the_orders_expose_each_barrier_that_is_removed(kernels):
 def test_a_devices_job_reaches_the_emulation_on_its_stream():
     x, seed, output = torch.randn(300), torch.tensor([1]), torch.zeros(300)
     _C.take_emulated_launches()
-    _C.thin((False, 1, 2, 77), x.data_ptr(), 0, output.data_ptr(), 300, seed.data_ptr(), 0.0)
+    _C.drop((False, 1, 2, 77), x.data_ptr(), 0, output.data_ptr(), 300, seed.data_ptr(), 0.0)
     assert _C.take_emulated_launches() == {(2, 77): 1}
     assert torch.equal(output, x)

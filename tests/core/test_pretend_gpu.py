@@ -136,7 +136,7 @@ def test_a_weighted_graph_keeps_its_values_once_for_each_direction(machine, symm
     machine.reset_counts()
     for dropout in (0, 0.5):
         with_gradients(lambda h: fastppr.appnp(h, graph, 2, 0.1, dropout), h)  # noqa: B023
-    assert "place" not in machine.launches
+    assert "permute" not in machine.launches
     assert len({operands.addresses for operands in operator_of(graph)._operands.values()}) == 2
 
 
@@ -148,7 +148,7 @@ def test_learned_weights_are_placed_as_often_whatever_k_is(graph, machine, in_a_
         fastppr.appnp(h, graph, 10, edge_weight=weight).sum().backward()
     # The weights for the degrees, the values in the forward pass and in both directions of the
     # backward pass, and their gradient in both directions.
-    assert machine.launches.count("place") == 6
+    assert machine.launches.count("permute") == 6
     assert len(machine.waits) == (0 if in_a_capture else 1)
 
 

@@ -15,7 +15,7 @@ GPU = torch.device("cuda", 0)
 FACTORIES = ["empty", "zeros", "ones", "full", "arange", "eye", "rand", "randn", "randint"]
 FACTORIES += ["randperm", "linspace"]
 LIKE_A_TENSOR = ["empty", "zeros", "ones", "full"]
-KERNELS = ["chain", "sample", "place", "thin"]
+KERNELS = ["chain", "edge_dots", "permute", "drop"]
 
 
 def _is_gpu(device):
