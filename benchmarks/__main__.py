@@ -12,13 +12,17 @@ BENCHMARKS = {
     run.__name__: run
     for run in (
         propagation.suite,
+        propagation.real,
         propagation.unseen,
+        propagation.halves,
         family.fresh,
         family.learned,
         family.exact,
         family.recipes,
+        family.labels,
         scaling.linearity,
         scaling.threads,
+        scaling.busy,
         scaling.startup,
         large.products,
         large.ranks,
@@ -36,9 +40,9 @@ def main() -> None:
     parser.add_argument("name", nargs="?", default="suite", choices=BENCHMARKS)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--graphs", nargs="+", default=[], help="only these graphs of the suite")
+    parser.add_argument("--graphs", nargs="+", default=[], help="only these graphs")
     parser.add_argument("--pyg", action="store_true", help="time PyG's APPNP too; it is slow")
-    parser.add_argument("--seed", type=int, help="repeat an earlier draw of `unseen`")
+    parser.add_argument("--seed", type=int, help="repeat an earlier draw of `real` or `unseen`")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     print(fastppr.build_info())

@@ -2,7 +2,7 @@
 
 import argparse
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -16,12 +16,15 @@ from .workloads import Edges
 
 # Past this many edges times columns, PyG's edge_index path is too slow to time in the recipes.
 MOST_MESSAGES = 2**26
+# Each method's name and its calls: ours, and then the rival's.
+Methods = Iterator[tuple[str, list[measure.Call]]]
 
 
-def _graphs(device: str) -> Iterator[Edges]:
-    for edges in (workloads.real("cora_ml"), workloads.real("pubmed"), workloads.arxiv_sized()):
+def _graphs(args: argparse.Namespace) -> Iterator[Edges]:
+    for name in args.graphs or ("cora_ml", "pubmed", "arxiv"):
+        edges = workloads.arxiv_sized() if name == "arxiv" else workloads.real(name)
         if edges is not None:
-            yield edges.to(device)
+            yield edges.to(args.device)
 
 
 def _against(ours: measure.Call, *theirs: measure.Call) -> tuple[float, float]:
@@ -57,7 +60,7 @@ def learned(args: argparse.Namespace) -> None:
     from torch_geometric.nn import APPNP
 
     table = measure.Table("graph", "ours, ms", "PyG ×", "ours, MiB", "PyG's memory ×")
-    for edges in _graphs(args.device):
+    for edges in _graphs(args):
         h = torch.randn(edges.nodes, 64, device=args.device)
         weight = (torch.rand(edges.index.shape[1], device=args.device) + 0.5).requires_grad_()
         calls = [
@@ -75,7 +78,7 @@ def learned(args: argparse.Namespace) -> None:
 def exact(args: argparse.Namespace) -> None:
     """ppnp against the library loop, both to a residual of 1e-5, forward plus backward."""
     table = measure.Table("graph", "width", "loop's steps", "ours, ms", "loop ×")
-    for edges in _graphs(args.device):
+    for edges in _graphs(args):
         graph, loop = fastppr.Graph(edges.index, edges.nodes).reorder(), rivals.LibraryLoop(edges)
         for width in (7, 64):
             h = torch.randn(edges.nodes, width, device=args.device)
@@ -92,11 +95,20 @@ def exact(args: argparse.Namespace) -> None:
 
 
 def recipes(args: argparse.Namespace) -> None:
-    """The recipes of docs/family.md against PyG's better path, its graph normalised beforehand."""
-    table = measure.Table("recipe", "graph", "width", "ours, ms", "PyG ×")
-    for edges in _graphs(args.device):
+    """SGC, SSGC, GPR-GNN and LightGCN against PyG's better path on a normalised graph."""
+    _compare(_polynomials, args)
+
+
+def labels(args: argparse.Namespace) -> None:
+    """Label propagation and Correct & Smooth against PyG, likewise."""
+    _compare(_labels, args)
+
+
+def _compare(methods: Callable[[Edges, int], Methods], args: argparse.Namespace) -> None:
+    table = measure.Table("method", "graph", "width", "ours, ms", "PyG ×")
+    for edges in _graphs(args):
         for width in (7, 64):
-            for name, calls in itertools.chain(_polynomials(edges, width), _labels(edges, width)):
+            for name, calls in methods(edges, width):
                 table.add(name, edges.name, width, *_against(*calls))
     table.summarise()
 
@@ -115,7 +127,7 @@ def _normalised(
     return graph.reorder(), paths if index.shape[1] * width <= MOST_MESSAGES else paths[:1]
 
 
-def _polynomials(edges: Edges, width: int) -> Iterator[tuple[str, list[measure.Call]]]:
+def _polynomials(edges: Edges, width: int) -> Methods:
     from torch_geometric.nn import LGConv
 
     conv, h = LGConv(normalize=False), torch.randn(edges.nodes, width, device=edges.index.device)
@@ -142,7 +154,7 @@ def _polynomials(edges: Edges, width: int) -> Iterator[tuple[str, list[measure.C
         yield name, [with_backward(layer, h, *[gamma] * (terms is gamma)) for layer in layers]
 
 
-def _labels(edges: Edges, classes: int) -> Iterator[tuple[str, list[measure.Call]]]:
+def _labels(edges: Edges, classes: int) -> Methods:
     from torch_geometric.nn import CorrectAndSmooth, LabelPropagation
 
     device = edges.index.device

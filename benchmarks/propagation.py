@@ -4,6 +4,7 @@ import argparse
 import random
 import time
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 
@@ -21,11 +22,47 @@ def suite(args: argparse.Namespace) -> None:
     _run(workloads.suite(args.device, args.graphs), args)
 
 
+def real(args: argparse.Namespace) -> None:
+    """Real graphs outside the suite, at widths drawn anew for each run."""
+    _run(workloads.other_real(_seed(args)), args)
+
+
 def unseen(args: argparse.Namespace) -> None:
-    """Other kinds of graph and widths, drawn anew for each run."""
+    """Generated kinds of graph outside the suite, drawn anew for each run."""
+    _run(workloads.unseen(_seed(args)), args)
+
+
+def _seed(args: argparse.Namespace) -> int:
     seed = random.randrange(10**6) if args.seed is None else args.seed
     print(f"--seed {seed}")
-    _run(workloads.unseen(seed), args)
+    return seed
+
+
+def halves(args: argparse.Namespace) -> None:
+    """float16 and bfloat16 against our own float32, on graphs past the L2 cache."""
+    table = measure.Table("graph", "width", "float32, ms", "float16 ×", "bfloat16 ×", "error")
+    graphs = [
+        workloads.real(name) for name in ("pubmed", "ms_academic", "wordnet", "gowalla", "cnr_2000")
+    ]
+    for edges in filter(None, [*graphs, workloads.arxiv_sized()]):
+        graph = fastppr.Graph(edges.index.to(args.device), edges.nodes).reorder()
+        layer = partial(fastppr.appnp, graph=graph)
+        for width in (32, 64):
+            h = torch.randn(edges.nodes, width, device=args.device)
+            inputs = {str(dtype): h.to(dtype) for dtype in (h.dtype, torch.half, torch.bfloat16)}
+            roundings = max(_in_roundings(layer, x) for x in list(inputs.values())[1:])
+            if roundings > 3:
+                raise SystemExit(f"half precision errs by {roundings:.1f} roundings")
+            calls = {name: measure.with_backward(layer, x) for name, x in inputs.items()}
+            full, *halved = measure.race(calls, rounds=5).values()
+            table.add(edges.name, width, full, *(full / ms for ms in halved), roundings)
+    table.summarise()
+
+
+def _in_roundings(layer: rivals.Layer, h: torch.Tensor) -> float:
+    """The error on `h`, as a multiple of that of rounding the float32 result once."""
+    exact = layer(h.float())
+    return float((layer(h) - exact).norm() / (exact.to(h.dtype) - exact).norm())
 
 
 def _floor_ms(edges: Edges, h: torch.Tensor, device: str) -> float:
@@ -78,8 +115,7 @@ def _compare(
         if ms > max(1000, 1.5 * min(trial.values())):
             del calls[name], pyg[name]
     calls["dropout"] = measure.with_backward(lambda x: fastppr.appnp(x, graph, dropout=0.5), h)
-    # Get past the lazy layouts and the layer's reordering.
-    for name in ("ours", "layer", "dropout") * 3:
+    for name in ("layer", "layer", "layer", "dropout"):  # past the reordering and the lazy layouts
         calls[name]()
     ms = measure.race(calls)
     ours = ms["ours"]

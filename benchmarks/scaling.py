@@ -8,6 +8,8 @@ from functools import partial
 import torch
 
 import fastppr
+from fastppr import data, training
+from fastppr.settings import settings_for
 
 from . import measure, workloads
 
@@ -59,6 +61,26 @@ def threads(args: argparse.Namespace) -> None:
     table.summarise()
 
 
+def busy(args: argparse.Namespace) -> None:
+    """A training epoch beside one busy process, on --threads threads against one."""
+
+    def train(problem: training.Problem, epochs: int, threads: int) -> None:
+        torch.set_num_threads(threads)
+        settings = settings_for("appnp", max_epochs=epochs, patience=epochs)
+        training.train(problem, settings, data.paper_split(problem.dataset))
+
+    table = measure.Table("dataset", "one thread, ms", f"{args.threads} threads / one")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            for name, epochs in (("demo", 400), ("cora_ml", 300), ("pubmed", 60)):
+                run = partial(train, training.Problem(data.load(name)), epochs)
+                calls = {"one": partial(run, 1), "many": partial(run, args.threads)}
+                one, many = measure.race(calls, rounds=2).values()
+                table.add(name, one / epochs, many / one)
+        finally:
+            other.kill()
+
+
 def startup(args: argparse.Namespace) -> None:
     """Importing the core after torch, and the command line's help."""
 
@@ -68,9 +90,8 @@ def startup(args: argparse.Namespace) -> None:
         ).stdout
 
     table = measure.Table("what", "ms")
-    for statement in ("import fastppr", "import fastppr.nn"):
-        timer = f"import torch; from time import time; t = time(); {statement}; print(time() - t)"
-        table.add(f"`{statement}`", 1000 * sorted(float(python("-c", timer)) for _ in range(3))[1])
+    timer = "import torch; from time import time; t = time(); import fastppr; print(time() - t)"
+    table.add("`import fastppr`", 1000 * min(float(python("-c", timer)) for _ in range(3)))
     table.add(
         "`fastppr --help`", *measure.race({"": partial(python, "-m", "fastppr", "--help")}).values()
     )

@@ -90,6 +90,17 @@ def suite(device: str, only: list[str]) -> Iterator[tuple[Edges, int]]:
             yield from ((edges, width) for width in widths)
 
 
+OTHER_REAL = ("wordnet", "gowalla", "amazon_photo", "squirrel", "minesweeper", "actor")
+
+
+def other_real(seed: int) -> Iterator[tuple[Edges, int]]:
+    """Real graphs outside the suite, each at three widths from 3 to 20, where class counts lie."""
+    rng = np.random.default_rng(seed)
+    for edges in filter(None, map(real, OTHER_REAL)):
+        widths = rng.choice(np.arange(3, 21), 3, replace=False)
+        yield from ((edges, int(width)) for width in sorted(widths))
+
+
 def unseen(seed: int) -> Iterator[tuple[Edges, int]]:
     """Kinds of graph outside the suite, with sizes and widths drawn from `seed`."""
     rng = np.random.default_rng(seed)
