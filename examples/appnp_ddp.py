@@ -1,6 +1,6 @@
 """Trains APPNP with DistributedDataParallel; each rank holds some nodes' features and labels.
 
-torchrun --standalone --nproc-per-node 3 docs/ddp_example.py
+torchrun --standalone --nproc-per-node 3 examples/appnp_ddp.py
 """
 
 import gc

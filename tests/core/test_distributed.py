@@ -27,7 +27,7 @@ def test_three_ranks_equal_one_process_and_report_disagreement():
 
 
 def test_the_ddp_example_learns():
-    assert float(torchrun(HERE.parents[1] / "docs" / "ddp_example.py").split()[-1]) > 0.75
+    assert float(torchrun(HERE.parents[1] / "examples" / "appnp_ddp.py").split()[-1]) > 0.75
 
 
 def test_without_a_process_group():
