@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "out_edges.h"
 #include "../stop.h"
+#include "out_edges.h"
 
 namespace fastppr {
 

@@ -15,9 +15,9 @@
 #include <utility>
 #include <vector>
 
+#include "../stop.h"
 #include "buffer.h"
 #include "out_edges.h"
-#include "../stop.h"
 
 namespace fastppr {
 

@@ -143,6 +143,15 @@ def test_a_result_that_cannot_fit_is_refused_before_the_work(monkeypatch):
     assert pagerank_matrix(graph, range(1000)).shape == (1000, 2_000_000)  # its rows are short
 
 
+@pytest.fixture
+def hears_ctrl_c():
+    """A process that a shell starts in the background ignores the signal."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hears_ctrl_c")
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_stops_even_one_long_query_and_leaves_the_graph_usable(with_threads, threads):
     with_threads(threads)
