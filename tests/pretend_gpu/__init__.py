@@ -5,7 +5,8 @@ replaced. Kernels go to the CUDA source in the checked build, and otherwise to t
 at once, but `timeline` knows what a GPU might not have run yet, and reports what that would break.
 
 It has one device, and runs a backward pass on the current stream, where torch would return to the
-stream of the forward pass. It cannot run torch.compile, and says nothing of speed.
+stream of the forward pass. It cannot run torch.compile, TorchScript or forward-mode
+differentiation, and says nothing of speed.
 """
 
 import contextlib

@@ -5,6 +5,7 @@ import functools
 
 import torch
 from torch import Tensor
+from torch.utils import _python_dispatch
 
 from fastppr import _C
 
@@ -28,6 +29,14 @@ def disguise(machine, patch):
     # fastppr takes another route under a dispatch mode, so the machine's own must not count.
     modes = torch._C._len_torch_dispatch_stack
     patch(torch._C, "_len_torch_dispatch_stack", lambda: max(modes() - 1, 0))
+
+    @contextlib.contextmanager
+    def without_other_modes(_real=_python_dispatch._disable_current_modes):
+        was_watching = modes() > 0
+        with _real(), machine if was_watching else contextlib.nullcontext():
+            yield
+
+    patch(_python_dispatch, "_disable_current_modes", without_other_modes)
 
 
 def _tensors(machine, patch):
