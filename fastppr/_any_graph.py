@@ -116,10 +116,7 @@ def _fixed(given: GraphInput, structure: Structure, options: LayerOptions) -> Op
     if canonical is not given:
         topology = structure.topology
         structure = Structure(canonical.edges(), topology.rows, topology.self_loops)
-    operator = fixed_operator(structure, canonical.weight, options.normalize)
-    if options.trusted:
-        operator.prepare()
-    return operator
+    return fixed_operator(structure, canonical.weight, options.normalize)
 
 
 def _scripted_layer(x: Tensor, graph: Tensor, edge_weight: Tensor | None, *rest: Any) -> Tensor:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+__all__ = ["Settings", "settings_for"]
+
 # How each model departs from the defaults of `Settings`, which are APPNP's.
 MODELS: dict[str, dict[str, Any]] = {
     "appnp": {},

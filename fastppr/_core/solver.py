@@ -115,7 +115,9 @@ def _plan(system: System, tol: float, radius: float) -> Plan:
     # From z = h, which is exact for the eigenvalue 1, the relative residual is at most this.
     initial = beta * (1 + radius) / alpha
     if not system.undirected:
-        count = _count(math.log(initial / tol) / -math.log(beta * radius), alpha)
+        # This residual lies along the slowest directions, where it means the largest error.
+        margin = 1 if radius == 1 else 8
+        count = _count(math.log(initial / tol * margin) / -math.log(beta * radius), alpha)
         return Plan((plain,) * count, transposed=system.transposed)
 
     # Chebyshev iteration: y[k+1] = ω (βÂ y[k] + αh) + (1-ω) y[k-1] divides the residual of y[0] by

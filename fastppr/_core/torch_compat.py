@@ -175,10 +175,6 @@ def define_operator(name: str, schema: str, rules: Rules) -> Callable[..., Tenso
     members = {key: staticmethod(f) for key, f in {"forward": forward, **methods}.items()}
     function: Any = type(name, (torch.autograd.Function,), members)
 
-    def differentiate(*inputs: Any) -> Tensor:
-        tracked = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
-        return fast_apply(function)(*inputs) if tracked or transforming() else forward(*inputs)
-
     def transform(*inputs: Any) -> Tensor:
         innermost = pyfunctorch.retrieve_current_functorch_interpreter()
         if not isinstance(innermost, pyfunctorch.FunctionalizeInterpreter):
@@ -194,7 +190,7 @@ def define_operator(name: str, schema: str, rules: Rules) -> Callable[..., Tenso
             return rules.run(*inputs)
 
     LIBRARY.impl(name, outside_compiled_code(run), "CompositeExplicitAutograd")
-    LIBRARY.impl(name, outside_compiled_code(differentiate), "Autograd")
+    LIBRARY.impl(name, outside_compiled_code(fast_apply(function)), "Autograd")
     LIBRARY.impl(name, outside_compiled_code(transform), "FuncTorchDynamicLayerFrontMode")
     torch.library.register_fake(operator, rules.empty_result, lib=LIBRARY)
     return operator

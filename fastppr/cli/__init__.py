@@ -20,6 +20,25 @@ COMMANDS = {
 }
 
 
+MOST_THREADS = 1024
+
+
+def _thread_count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MOST_THREADS):
+        raise argparse.ArgumentTypeError(
+            f"expected a number from 1 to {MOST_THREADS}, got {text!r}"
+        )
+    return int(text)
+
+
+def _use_threads(count: int) -> None:
+    import pyarrow
+    import torch
+
+    torch.set_num_threads(count)
+    pyarrow.set_cpu_count(count)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="fastppr", description="Node classification by personalized-PageRank propagation."
@@ -29,9 +48,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
+        command.add_argument(
+            "--threads", type=_thread_count, metavar="N", help="CPU threads (default: all cores)"
+        )
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
+        if args.threads is not None:
+            _use_threads(args.threads)
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader left, as `head` does; keep the flush at exit quiet too

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from fastppr.cli import main
 
@@ -69,3 +70,15 @@ def test_help_loads_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "--alpha" in result.stdout and "fastppr.settings" in imported
     assert not imported & {"torch", "numpy", "scipy"}
+
+
+def test_threads_are_set_or_refused(capsys):
+    before = torch.get_num_threads()
+    try:
+        assert main(["info", "--json", "--threads", "3"]) == 0
+        assert json.loads(capsys.readouterr().out)["threads"] == 3
+    finally:
+        torch.set_num_threads(before)
+    with pytest.raises(SystemExit):
+        main(["train", "demo", "--threads", "0"])
+    assert "from 1 to 1024, got '0'" in capsys.readouterr().err
