@@ -42,11 +42,11 @@ def prepare(
 
     While a graph and its fixed weights stay the same, so does the operator object.
     """
+    if isinstance(graph, Tensor) and graph.layout is torch.strided:
+        return _prepare(x, graph, edge_weight, options)
     if isinstance(graph, Graph):
         _check_agreement(graph, options)
         return x, operator_of(graph), edge_weight
-    if isinstance(graph, Tensor) and graph.layout is torch.strided:
-        return _prepare(x, graph, edge_weight, options)
     return _prepare_untraceable(x, graph, edge_weight, options)
 
 
@@ -69,9 +69,10 @@ def _prepare(
 ) -> tuple[Tensor, Operator, Tensor | None]:
     checks.node_features("x", x)
     given = graph_formats.read(graph)
-    given.weigh(edge_weight)
     nodes, rule = x.shape[-2], options.normalize
-    given.node_count(nodes)
+    if edge_weight is not None or given.shape is not None:
+        given.weigh(edge_weight)
+        given.node_count(nodes)
     loops = given.self_loops if options.add_self_loops else "none"
     if given.from_torch:
         checks.same_device("x", x, "the graph", given.indices[0].device)
@@ -90,7 +91,7 @@ def _prepare(
             return x, fixed_operator(topology, None, rule), None
         return x, Operator(topology, rule=rule), weight
 
-    owner = given.indices[0] if isinstance(graph, list | tuple) else graph
+    owner = given.indices[0] if isinstance(graph, (list, tuple)) else graph
     entry = graph_cache.lookup(owner, given, nodes, loops, options.trusted)
     if weight is not None and weight.requires_grad:
         # Nothing derived from learned weights is kept: an optimiser may change them unseen.

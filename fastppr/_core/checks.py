@@ -10,6 +10,7 @@ from torch import Tensor
 
 MAX_STEPS = 1_000_000
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 KERNEL_FLOATS = (torch.float32, torch.float64)
 
 
@@ -125,7 +126,7 @@ def _as_tensor(values: Any, device: torch.device) -> Tensor:
 
 
 def is_integral(x: Tensor) -> bool:
-    return x.dtype in (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+    return x.dtype in INTEGERS
 
 
 def edge_weights(weight: Any, count: int) -> Tensor:

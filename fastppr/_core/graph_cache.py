@@ -31,11 +31,11 @@ CAPACITY = 64
 def _same(kept: Tensor, given: Tensor) -> bool:
     if kept.shape != given.shape or kept.device != given.device:
         return False
-    if kept.dtype != given.dtype and (kept.is_floating_point() or given.is_floating_point()):
-        return False  # torch.equal would round one to the type of the other
-    if device.on_host(given) and (kept.dtype, given.dtype) == (torch.int32, torch.int64):
+    if kept.dtype is torch.int32 and given.dtype is torch.int64 and device.on_host(given):
         given = materialized(given)
         return _C.same_ids(kept.data_ptr(), given.data_ptr(), kept.numel(), torch.get_num_threads())
+    if kept.dtype != given.dtype and (kept.is_floating_point() or given.is_floating_point()):
+        return False  # torch.equal would round one to the type of the other
     device.refuse_capture(given, "comparing a graph with the cache")
     return torch.equal(kept, given)
 
@@ -98,10 +98,10 @@ class Entry:
             self.owners[owner_id] = weakref.ref(owner, functools.partial(_forget, owner_id))
 
     def holds(self, given: GraphInput, trusted: bool) -> bool:
-        for snapshot, part in zip(self.snapshots, given.indices, strict=True):
-            if not snapshot.matches(part, trusted):
-                return False
-        return True
+        """`given` has this entry's key, and so one part or two, as the snapshots have."""
+        if not self.snapshots[0].matches(given.indices[0], trusted):
+            return False
+        return len(self.snapshots) == 1 or self.snapshots[1].matches(given.indices[1], trusted)
 
     def operator(
         self, rule: str, weight: Tensor | None, trusted: bool, make: Callable[[], Operator]
@@ -151,8 +151,9 @@ def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: 
     """The entry for `given`, which was read from `owner`. If `trusted`, it can be captured."""
     key = (nodes, self_loops, given.target_first, len(given.indices), given.edge_count)
     owner_id, entries, first = id(owner), _entries.copy(), given.indices[0]
-    candidates = [entry for entry in reversed(entries) if entry.key == key]
+    candidates = [entry for entry in entries if entry.key == key]
     if len(candidates) > 1:
+        candidates.reverse()
         candidates.sort(key=lambda entry: owner_id not in entry.owners)
         if not device.on_host(first):  # Each comparison waits, so only the likeliest is made.
             candidates = [e for e in candidates if e.device == first.device][:1]

@@ -13,7 +13,7 @@ from . import checks, device
 from .torch_compat import compressed_values, stored_coordinates
 
 
-@dataclass
+@dataclass(slots=True)
 class GraphInput:
     """Views of a caller's graph, cheap enough to take on every call."""
 
@@ -187,7 +187,7 @@ def _edge_index(edges: Tensor, from_torch: bool = True) -> GraphInput:
         edges = edges.as_tensor()  # type: ignore[attr-defined]
     if not checks.is_integral(edges):
         raise TypeError(f"edge_index must hold integers, got {checks.describe(edges)}")
-    if edges.dim() != 2 or edges.shape[0] != 2:
+    if edges.ndim != 2 or edges.shape[0] != 2:
         raise ValueError(f"edge_index must have shape [2, edges], got {list(edges.shape)}")
     return GraphInput((edges,), False, from_torch=from_torch)
 

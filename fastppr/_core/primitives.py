@@ -15,7 +15,7 @@ from torch import Tensor
 from . import graph_cache, native, schema, solver
 from .operator import Operator
 from .plan import Plan, System
-from .torch_compat import define_operator, fast_apply, is_plain
+from .torch_compat import carrying_tangents, define_operator, fast_apply, is_plain
 
 _NOTHING_SAVED = (None, None, None)
 
@@ -141,7 +141,11 @@ class _Rules:
             return self._call(da, b, *rest)
         _require_linear_in_values(plan)
         through_b = self._call(a, db, *rest)
-        return through_b if da is None else through_b + self._call(da, b, *rest)
+        if da is None:
+            return through_b
+        through_a = self._call(da, b, *rest)
+        with carrying_tangents():
+            return through_a + through_b
 
     def vmap(self, info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Tensor, int]:
         axes = axes[: schema.TENSORS]

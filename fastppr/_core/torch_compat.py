@@ -196,6 +196,14 @@ def define_operator(name: str, schema: str, rules: Rules) -> Callable[..., Tenso
     return operator
 
 
+def carrying_tangents() -> Any:
+    """A context for arithmetic on tangents in a `jvp` rule.
+
+    torch turns forward mode off there, so a `jvp` around this one would silently get zeros.
+    """
+    return forward_ad._set_fwd_grad_enabled(True)
+
+
 def base_of(x: Tensor) -> Tensor:
     """What a view was taken of. The two share a version counter, unless the base is sparse."""
     return x._base if x._base is not None and x._base.layout is torch.strided else x

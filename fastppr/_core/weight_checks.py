@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import device
 from .primitives import one_by_one
-from .torch_compat import define_operator, is_plain
+from .torch_compat import carrying_tangents, define_operator, is_plain
 
 
 def checked(x: Tensor, degrees: bool = False) -> Tensor:
@@ -83,7 +83,8 @@ class _Rules:
         return grad, None
 
     def jvp(self, ctx: Any, *tangents: Any) -> Any:
-        return tangents[0].clone()
+        with carrying_tangents():
+            return tangents[0].clone()
 
     def vmap(self, info: Any, axes: tuple[Any, ...], *inputs: Any) -> tuple[Tensor, int]:
         return one_by_one(_operator, info.batch_size, axes, inputs), 0
