@@ -34,4 +34,4 @@ FASTPPR_CUDA=0 CXX="aarch64-linux-gnu-g++ $headers" "$python" setup.py --quiet b
 mv fastppr/_C*.so fastppr/_C.so
 
 PYTHONPATH=$PWD:$arm/packages qemu-aarch64 -L "$arm/root" -cpu neoverse-n1 "$arm/root/usr/bin/python3" \
-  -m pytest -q tests/core/test_kernels.py tests/core/test_dropout.py "$@"
+  -m pytest -q tests/core/test_{kernels,dropout,halves}.py "$@"
