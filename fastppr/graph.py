@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ._core import checks, graph_cache, graph_formats
-from ._core.named_graphs import number_nodes
+from ._core.named_graphs import is_frame, number_nodes
 from ._core.node_names import NodeNames
 from ._core.normalize import RULES, fixed_operator
 from ._core.operator import Operator
@@ -108,6 +108,12 @@ class Graph:
         tensor([[0, 0, 1, 2, 4, 4],
                 [2, 4, 4, 0, 0, 1]], dtype=torch.int32)
         """
+        if is_frame(matrix):
+            raise TypeError(
+                "from_interactions needs a matrix, not a data frame. If each row is a user and an "
+                "item, and no item has a user's name, call Graph(frame, undirected=True). If each "
+                "column is an item, pass frame.to_numpy()"
+            )
         if not graph_formats.is_scipy(matrix):
             if not isinstance(matrix, Tensor):
                 matrix = graph_formats.from_numpy(np.asarray(matrix))
@@ -124,11 +130,11 @@ class Graph:
 
     @property
     def names(self) -> tuple[Any, ...] | None:
-        """Each node's name, in the order of their ids, or None if they have only ids."""
+        """These are the nodes' names in the order of their ids, or None if they have only ids."""
         return None if self._names is None else self._names.names
 
     def without_names(self) -> "Graph":
-        """The same graph, sharing its memory, on which PageRank takes and returns ids."""
+        """Returns the same graph, sharing its memory, on which PageRank takes and returns ids."""
         if self._names is None:
             return self
         if self._unnamed is None:
@@ -139,36 +145,41 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
+        """This is N, the number of nodes."""
         return self._operator.topology.rows
 
     @property
     def num_edges(self) -> int:
-        """As given, without added loops."""
+        """This is E, the number of directed edges. It does not count added loops."""
         return self._operator.topology.edges.shape[1]
 
     @property
     def edges(self) -> Tensor:
-        """A copy: int32 [2, E], sources then targets, in the order that `edge_weight=` follows."""
+        """This is an int32 copy [2, E] of the sources and targets, in `edge_weight`'s order."""
         return self._structure.edges().clone()
 
     @property
     def edge_weight(self) -> Tensor | None:
-        """A copy of the weights as given."""
+        """This is a copy [E] of the weights as they were given, or None if there are none."""
         return None if self._weight is None else self._weight.clone()
 
     @property
     def self_loops(self) -> str:
+        """This is the rule for loops that the graph was made with."""
         return self._operator.topology.self_loops
 
     @property
     def normalize(self) -> str:
+        """This is the rule of normalisation that the graph was made with."""
         return self._operator.rule
 
     @property
     def device(self) -> torch.device:
+        """This is the device that holds the graph."""
         return self._operator.device
 
     def to(self, device: torch.device | str | int) -> "Graph":
+        """Returns the graph prepared on `device`, or this one if it is already there."""
         edges = self._structure.edges().to(torch.device(device))
         if edges.device == self.device:
             return self

@@ -9,6 +9,9 @@ import numpy as np
 from . import graph_formats
 from .graph_formats import is_instance
 
+# A frame's two columns are refused if their names say that the target comes first.
+_SOURCE_WORDS, _TARGET_WORDS = ("source", "src", "from"), ("target", "dst", "to")
+
 
 class Numbered(NamedTuple):
     """A graph in a form that `graph_formats` reads, and what that form cannot hold."""
@@ -29,6 +32,11 @@ class Numbered(NamedTuple):
         return Numbered(self.edges, *(own if given is None else given for given, own in pairs))
 
 
+def is_frame(value: Any) -> bool:
+    kinds = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"))
+    return any(is_instance(value, *kind) for kind in kinds)
+
+
 def number_nodes(graph: Any) -> Numbered:
     """Gives named nodes their ids. Any other kind of graph passes through."""
     if graph_formats.is_networkx(graph):
@@ -38,7 +46,7 @@ def number_nodes(graph: Any) -> Numbered:
         return _igraph(graph)
     if is_instance(graph, "pyarrow", "Table"):
         return _frame(graph, graph.column_names)
-    if is_instance(graph, "pandas", "DataFrame") or is_instance(graph, "polars", "DataFrame"):
+    if is_frame(graph):
         return _frame(graph, list(graph.columns))
     if _starts_with_a_string(graph):
         return _pairs(graph.tolist() if isinstance(graph, np.ndarray) else graph)
@@ -57,18 +65,19 @@ def _igraph(graph: Any) -> Numbered:
 
 
 def _frame(frame: Any, columns: list[Any]) -> Numbered:
-    ends = [column for column in columns if column != "weight"]
+    known = {str(column).casefold(): column for column in columns}
+    if len(known) < len(columns):
+        raise ValueError(f"the data frame's columns must have distinct names, got {columns}")
+    ends = [column for column in known if column != "weight"]
     if "source" in ends and "target" in ends:
         ends = ["source", "target"]
-    elif len(ends) != 2 or "source" in ends[1:] or "target" in ends[:1]:
+    elif len(ends) != 2 or ends[0] in _TARGET_WORDS or ends[1] in _SOURCE_WORDS:
         raise ValueError(
             "a data frame of edges needs the columns 'source' and 'target', or else just two "
             f"columns in that order, and may have one called 'weight'; got {columns}"
         )
-    if len(set(columns)) < len(columns):
-        raise ValueError(f"the data frame's columns must have distinct names, got {columns}")
-    weight = _weights(frame["weight"].to_numpy()) if "weight" in columns else None
-    sources, targets = (frame[end].to_numpy() for end in ends)
+    weight = _weights(frame[known["weight"]].to_numpy()) if "weight" in known else None
+    sources, targets = (frame[known[end]].to_numpy() for end in ends)
     if sources.dtype != targets.dtype:  # a common type could round large ids
         sources, targets = sources.astype(object), targets.astype(object)
     return _number_ends(np.stack([sources, targets], axis=1), weight)

@@ -41,8 +41,17 @@ class NodeNames:
             name, count = Counter(listed).most_common(1)[0]
             raise ValueError(f"names must be distinct, but {count} nodes are called {name!r}")
 
+    def __contains__(self, name: Any) -> bool:
+        try:
+            return name in self._ids
+        except TypeError:  # what cannot be hashed is no name
+            return False
+
     def ids(self, what: str, names: list[Any]) -> np.ndarray:
         """int64 [M]. `what` is the argument that the names came from."""
+        # True equals 1, so a mask would be read as the nodes that are called 0 and 1.
+        if names and isinstance(names[0], bool | np.bool_) and bool not in map(type, self.names):
+            raise TypeError(f"{what} must hold the names of nodes, not booleans")
         try:
             return np.fromiter(map(self._ids.__getitem__, names), np.int64, len(names))
         except KeyError as error:

@@ -29,7 +29,7 @@ def check_settings(alpha: float, eps: float) -> None:
     if not alpha * eps >= _C.PUSH_LEAST_ALPHA_TIMES_EPS:
         raise ValueError(
             f"alpha · eps must be at least {_C.PUSH_LEAST_ALPHA_TIMES_EPS:g}, got alpha={alpha} "
-            f"and eps={eps}; pass eps=None for exact scores"
+            f"and eps={eps}; for exact scores, pass eps=None or --exact"
         )
 
 

@@ -1,7 +1,7 @@
 """Turns the ways in which people ask for PageRank into lists of node ids on the host."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +83,10 @@ class QueryReader:
                 f"seeds must be a list of nodes or dicts, got {checks.describe(seeds)}; "
                 "pass a matrix of weights as reset="
             )
-        if isinstance(seeds, Mapping) or not _is_list(seeds):
+        if isinstance(seeds, Set):  # networkx's `graph.nodes` is also a mapping
+            seeds = list(seeds)
+        is_name = isinstance(seeds, tuple) and self.names is not None and seeds in self.names
+        if is_name or isinstance(seeds, Mapping) or not _is_list(seeds):
             seeds = [seeds.tolist() if hasattr(seeds, "tolist") else seeds]
         if not isinstance(seeds, range) and not _is_matrix(seeds):
             seeds = as_list(seeds)
@@ -96,8 +99,9 @@ class QueryReader:
         if not _is_list(nodes):
             raise TypeError(f"among must be a list of nodes or a mask, got {nodes!r}")
         if not isinstance(nodes, range) and not _is_matrix(nodes):
-            nodes = as_list(nodes)
-            if set(map(type, nodes)) == {bool}:
+            given, nodes = nodes, as_list(nodes)
+            if set(map(type, nodes)) in ({bool}, {np.bool_}):
+                self._check_labels("among", given)
                 nodes = np.array(nodes)
         if not (_is_matrix(nodes) and nodes.dtype in (torch.bool, np.bool_)):
             nodes = self._ids("among", nodes)
@@ -125,6 +129,17 @@ class QueryReader:
         if len(lists) != count:
             raise ValueError(f"exclude has {len(lists)} rows, but there are {count} queries")
         return lists
+
+    def _check_labels(self, what: str, values: Any) -> None:
+        """Values are read by position, so pandas' labels must not say anything else."""
+        if any(graph_formats.is_instance(values, "pandas", x) for x in ("Series", "DataFrame")):
+            nodes = range(self.num_nodes) if self.names is None else self.names.names
+            if values.axes[-1].tolist() != list(nodes):
+                order = f"range({self.num_nodes})" if self.names is None else "graph.names"
+                raise ValueError(
+                    f"the labels of {what} are not the graph's nodes in order; reindex it by "
+                    f"{order}, or pass its to_numpy() if it is already in that order"
+                )
 
     def _ids(self, what: str, nodes: Any) -> np.ndarray:
         if isinstance(nodes, Tensor):
@@ -161,6 +176,9 @@ class QueryReader:
         """The entries other than 0 of a matrix [S, N] or a vector [N]."""
         from scipy import sparse
 
+        if isinstance(matrix, Mapping):
+            raise TypeError(f"{what} must be a matrix; pass a dict of weights as seeds")
+        self._check_labels(what, matrix)
         if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:
             matrix = matrix.detach().to_sparse_coo().coalesce()
             if matrix.dense_dim():
@@ -172,9 +190,10 @@ class QueryReader:
         if matrix.dtype.kind not in "biuf":
             raise TypeError(f"{what} must be a matrix of real numbers, got one of {matrix.dtype}")
         if matrix.ndim not in (1, 2) or matrix.shape[-1] != self.num_nodes:
+            hint = '; "neighbours" leaves out the items of a user' if what == "exclude" else ""
             raise ValueError(
                 f"{what} must have shape [queries, {self.num_nodes}], with a column for each "
-                f"node, got {list(matrix.shape)}"
+                f"node, got {list(matrix.shape)}{hint}"
             )
         matrix = matrix.reshape((1, -1)) if matrix.ndim == 1 else matrix
         if not sparse.issparse(matrix):

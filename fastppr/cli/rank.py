@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastppr.cli import reading
@@ -21,12 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="FILE", help="CSV with seed, rank, node and score")
     add("--seeds", metavar="FILE", help="a node id on each line (default: every node)")
     add("--among", metavar="FILE", help="list only these nodes, an id on each line")
-    add("--exclude-neighbours", action="store_true", help="list neither a seed nor its neighbours")
+    add(
+        "--exclude-neighbours",
+        "--exclude-neighbors",
+        action="store_true",
+        help="list neither a seed nor its neighbours",
+    )
     add("--directed", action="store_true", default=None, help="follow edges one way only")
     add("--alpha", type=float, default=0.15, help="the chance of a restart (default: 0.15)")
     accuracy = parser.add_mutually_exclusive_group()
     accuracy.add_argument(
-        "--eps", type=float, help=f"the local push's error for each edge (default: {DEFAULT_EPS:g})"
+        "--eps", type=float, help=f"smaller is more accurate, but slower (default: {DEFAULT_EPS:g})"
     )
     accuracy.add_argument(
         "--exact", action="store_true", help="solve the whole graph for each seed"
@@ -37,13 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.top < 1:
         raise ValueError(f"--top must be at least 1, got {args.top}")
+    if {*(args.header or ()), *(args.no_header or ())} - {"edges"}:
+        raise ValueError("for rank, --header and --no-header take only edges")
+    import numpy as np
+
     from fastppr._core.node_names import NodeNames
     from fastppr._core.queries import QueryReader
     from fastppr.files import check_writable
     from fastppr.functional.pagerank_rows import Request, Walk, as_graph
     from fastppr.own.outputs import check_output
     from fastppr.reading import read_edges, read_ids
+    from fastppr.reading.files import BINARY, REFUSED
 
+    suffix = Path(args.out.lower().removesuffix(".gz")).suffix
+    if args.out == "-" or suffix in (".tsv", *BINARY, *" ".join(REFUSED).split()):
+        raise ValueError(f"cannot write {args.out}: rank writes a CSV file, such as ranks.csv")
     check_output(args.out, [path for path in (args.edges, args.seeds, args.among) if path])
     check_writable(args.out)
     options = reading.given(args)
@@ -53,9 +67,13 @@ def run(args: argparse.Namespace) -> None:
         print(note, file=sys.stderr)
     assert own.node_names is not None
     graph, names = as_graph(own.adjacency), NodeNames(own.node_names)
-    reader = QueryReader(graph.num_nodes, names)
-    seeds = reader.queries(None if args.seeds is None else read_ids(args.seeds, **options), None)
-    among = None if args.among is None else reader.among(read_ids(args.among, **options))
+    reader = QueryReader(graph.num_nodes, None)
+
+    def nodes_in(path: str) -> Any:
+        return names.ids(path, read_ids(path, **options))
+
+    seeds = reader.queries(None if args.seeds is None else nodes_in(args.seeds), None)
+    among = None if args.among is None else reader.among(np.unique(nodes_in(args.among)))
     eps = None if args.exact else DEFAULT_EPS if args.eps is None else args.eps
     walk, k = Walk(graph, args.alpha, eps), min(args.top, graph.num_nodes)
     request = Request(walk, seeds, k, False, None, among, args.exclude_neighbours)

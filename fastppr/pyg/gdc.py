@@ -92,6 +92,7 @@ class GDC(transforms.GDC):
     default, and also takes weights, any `self_loop_weight` and "topk". Edges of score 0 are left
     out. The other kernels, and `normalization_in=None`, run PyG's own code.
 
+    >>> from torch_geometric.data import Data
     >>> data = Data(edge_index=torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]]), num_nodes=3)
     >>> best = {"method": "topk", "k": 2, "dim": 0}
     >>> GDC(sparsification_kwargs=best, exact=False)(data).edge_index.shape

@@ -16,12 +16,14 @@ from fastppr import Graph, personalized_pagerank, top_pagerank
 LINKS = [("b", "a", 2.0), ("a", "c", 1.0), ("c", "b", 0.5), ("a", "b", 3.0), ("c", "d", 1.0)]
 FRAME = pd.DataFrame(LINKS, columns=["source", "target", "weight"])
 NETWORKX = nx.DiGraph([(u, v, {"weight": w}) for u, v, w in LINKS])
+NUMBERED = pd.DataFrame({"source": [0, 1], "target": [1, 7]})
 FORMS = {
     "networkx": NETWORKX,
     "igraph": igraph.Graph.TupleList(LINKS, directed=True, weights=True),
     "triples": LINKS,
     "frame": FRAME[["weight", "target", "source"]].assign(year=2020),
     "other columns": FRAME.set_axis(["from", "to", "weight"], axis=1).astype({"to": "category"}),
+    "capitals": FRAME[["target", "source", "weight"]].rename(columns=str.title),
     "arrow": pa.table(FRAME),
 }
 
@@ -82,9 +84,39 @@ def test_names_survive_saving():
         ("all be pairs", lambda: Graph([("a", "b"), ("a", "c", 1)])),
         ("edge 0 has 'c'", lambda: Graph([["a", "b", "c"], ["b", "c", "a"]])),
         ("needs the columns", lambda: Graph(FRAME.set_axis(list("uvw"), axis=1))),
+        ("needs the columns", lambda: Graph(FRAME.set_axis(["to", "from", "weight"], axis=1))),
+        ("not a data frame", lambda: Graph.from_interactions(NUMBERED)),
+        ("not booleans", lambda: top_pagerank(NUMBERED, np.array([True, False, True]), 1)),
+        ("dict of weights as seeds", lambda: top_pagerank(LINKS, k=1, reset={"a": 1})),
+        ("items of a user", lambda: top_pagerank(LINKS, "a", 1, exclude=np.ones((1, 2), bool))),
         ("must be finite", lambda: Graph(FRAME.assign(weight=np.nan))),
     ],
 )
 def test_bad_names_are_refused_with_their_cause(message, call):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_tuple_that_names_a_node_is_one_query():
+    grid = nx.grid_2d_graph(2, 2)
+    assert top_pagerank(grid, (0, 1), 1)[1] == [[(0, 1)]]
+    assert top_pagerank(grid, ((0, 1), (1, 1)), 1)[1] == [[(0, 1)], [(1, 1)]]
+
+
+def test_the_node_view_of_networkx_is_a_list_of_queries():
+    scores = personalized_pagerank(NETWORKX, NETWORKX.nodes)
+    assert torch.equal(scores, personalized_pagerank(NETWORKX))
+
+
+def test_a_list_of_numpy_booleans_is_a_mask():
+    assert top_pagerank(NUMBERED, 0, 2, among=list(np.array([0, 1, 7]) > 1))[1] == [[7, None]]
+
+
+def test_pandas_labels_are_never_read_in_another_order():
+    graph, mask = Graph(LINKS), pd.Series({"d": True, "c": False, "b": False, "a": False})
+    for query in ({"reset": mask}, {"reset": mask.to_frame().T}, {"seeds": "a", "among": mask}):
+        with pytest.raises(ValueError, match="not the graph's nodes in order"):
+            top_pagerank(graph, k=1, **query)
+    mask = mask.reindex(graph.names)
+    assert top_pagerank(graph, k=1, reset=mask)[1] == [["d"]]
+    assert top_pagerank(graph, "a", 1, among=mask)[1] == [["d"]]

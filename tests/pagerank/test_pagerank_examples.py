@@ -39,4 +39,4 @@ def test_the_manuals_examples_hold():
     page = (ROOT / "docs/pagerank.md").read_text("utf-8")
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["items"].tolist() == [[2, 3], [0, 3], [1, 0]]
+    assert names["items"].tolist() == [[2, 3, -1], [0, 3, -1], [1, 0, -1]]

@@ -45,6 +45,7 @@ def test_scores_match_networkx_and_names_stay_text(accuracy):
 def test_every_node_is_a_seed_by_default():
     assert len({row[0] for row in rank("--top", "2", out="out.csv.gz")}) == 4
     rows = rank("--top", "2", "--among", "seeds.txt", "--exclude-neighbours")
+    assert rows == rank("--top", "2", "--among", "seeds.txt", "--exclude-neighbors")
     assert sorted((row[0], row[2]) for row in rows) == [
         ("'=1+2", "zoë"),
         ("007", "zoë"),
@@ -57,7 +58,11 @@ def test_every_node_is_a_seed_by_default():
     [
         ("would replace the input", ["--out", "edges.csv"]),
         ("would replace the input", ["--out", "seeds.txt", "--seeds", "seeds.txt"]),
-        ("'ann', which is not a node", ["--out", "out.csv", "--seeds", "strangers.txt"]),
+        ("strangers.txt has 'ann', which", ["--out", "out.csv", "--seeds", "strangers.txt"]),
+        ("writes a CSV file", ["--out", "out.xlsx"]),
+        ("writes a CSV file", ["--out", "out.tsv.gz"]),
+        ("writes a CSV file", ["--out", "-"]),
+        ("take only edges", ["--out", "out.csv", "--header", "labels"]),
         ("--top must be at least 1", ["--out", "out.csv", "--top", "0"]),
     ],
 )
