@@ -242,7 +242,10 @@ def read(matrix: Any) -> Entries | Dense:
         matrix = graph_formats.from_numpy(matrix)
     if isinstance(matrix, Tensor):
         if matrix.requires_grad:
-            raise ValueError("sparse features are fixed, but these require grad")
+            raise ValueError(
+                "sparse features are fixed, but these require grad; leave learned features "
+                "unwrapped, or pass x.detach()"
+            )
         if matrix.layout is torch.strided:
             return _from_dense(matrix)
     elif not graph_formats.is_scipy(matrix):

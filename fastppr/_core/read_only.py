@@ -22,7 +22,8 @@ _DIRECT_WRITES = (Tensor.data.__set__, Tensor.apply_, Tensor.map_, Tensor.map2_)
 def _refusal(operation: object) -> RuntimeError:
     return RuntimeError(
         f"SparseFeatures and their views cannot be changed in place, as {operation} would do; "
-        "use the form that returns a new tensor, or write to the copy that .to_dense() returns"
+        "wrap the features after changing them, use the form that returns a new tensor, or write "
+        "to the copy that .to_dense() returns"
     )
 
 

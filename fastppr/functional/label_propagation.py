@@ -51,7 +51,7 @@ def label_propagation(
     nodes = operator.topology.rows
     K, beta = checks.step_count(K), checks.fraction("beta", beta)
     if not _is_class_ids(y):
-        checks.dense_floats("y", y)
+        y = _scores("y", y)
     if y.shape[:1] != (nodes,) or (y.dim() != 2 and not _is_class_ids(y)):
         raise ValueError(f"y must be {nodes} class ids or rows of scores, got {checks.describe(y)}")
     checks.same_device("y", y, "the graph", operator.device)
@@ -178,18 +178,29 @@ def _known_rows(
     recurrence.check_features("y_soft", y_soft, operator)
     known = checks.node_selection("mask", mask, operator.topology.rows, operator.device)
     if _is_class_ids(y_true):
-        y_true = _one_hot(y_true, y_soft.shape[-1])
-    checks.dense_floats("y_true", y_true)
-    if y_soft.dim() != 2 or y_true.shape != (len(known), y_soft.shape[1]) or len(known) == 0:
+        truth = _one_hot(y_true, y_soft.shape[-1])
+    else:
+        truth = _scores("y_true", y_true)
+    if y_soft.dim() != 2 or truth.shape != (len(known), y_soft.shape[1]) or len(known) == 0:
         raise ValueError(
             f"expected y_soft [N, C] and y_true with a row for each of the {len(known)} nodes in "
-            f"mask, at least one; got {list(y_soft.shape)} and {list(y_true.shape)}"
+            f"mask, at least one, as in y[mask]; got {list(y_soft.shape)} and {list(y_true.shape)}"
         )
-    return operator, known, y_true.to(y_soft)
+    return operator, known, truth.to(y_soft)
 
 
 def _is_class_ids(y: Any) -> bool:
     return isinstance(y, Tensor) and checks.is_integral(y) and y.shape[1:] in ((), (1,))
+
+
+def _scores(name: str, y: Any) -> Tensor:
+    """A table of several labels a node often holds integers or booleans."""
+    if not isinstance(y, Tensor):
+        raise TypeError(f"{name} must be a tensor of class ids or scores, got {checks.describe(y)}")
+    if y.dim() == 2 and (checks.is_integral(y) or y.dtype is torch.bool):
+        y = y.float()
+    checks.dense_floats(name, y)
+    return y
 
 
 def _one_hot(ids: Tensor, classes: int) -> Tensor:

@@ -75,6 +75,8 @@ _kept: "weakref.WeakKeyDictionary[pyg.MessagePassing, _Kept]" = weakref.WeakKeyD
 
 
 def _has_other_node_axis(layer: pyg.MessagePassing, x: Tensor) -> bool:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"x must be a tensor, got {checks.describe(x)}")
     return layer.node_dim not in (-2, x.dim() - 2)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.typing import SparseTensor
 
 from .._any_graph import LayerOptions, prepare
+from .._core import checks
 from .._core.torch_compat import has_hooks, outside_compiled_code
 from ..functional.label_propagation import correct, label_propagation, smooth_labels
 from .messages import needs_messages
@@ -41,6 +42,11 @@ class LabelPropagation(pyg.LabelPropagation):
         if not _is_fusable(self):
             # propagate_type: (x: Tensor, edge_weight: OptTensor)
             return super().forward(y, edge_index, mask, edge_weight, post_step)
+        if isinstance(mask, Tensor) and mask.dtype is torch.bool and mask.numel() != len(y):
+            raise ValueError(
+                f"y and mask must each have a row for every node, got {len(y)} and {mask.numel()}; "
+                "pass all of y, not y[mask]"
+            )
         graph, steps = _operator(y, edge_index, edge_weight), (self.num_layers, self.alpha)
         return label_propagation(
             y, graph, mask, *steps, clamp=post_step is None, post_step=post_step
@@ -82,6 +88,7 @@ class CorrectAndSmooth(pyg.CorrectAndSmooth):
         edge_weight: Tensor | None = None,
     ) -> Tensor:
         """Adds the spread errors of the M nodes in `mask`, whose truth is y_true [M] or [M, C]."""
+        checks.dense_floats("y_soft", y_soft)
         # PyG's result carries a gradient to y_soft, around the spreading.
         if not _is_stock(self.prop1) or (y_soft.requires_grad and torch.is_grad_enabled()):
             return super().correct(y_soft, y_true, mask, edge_index, edge_weight)
@@ -99,6 +106,7 @@ class CorrectAndSmooth(pyg.CorrectAndSmooth):
         edge_weight: Tensor | None = None,
     ) -> Tensor:
         """Puts the truth into the rows in `mask`, and propagates the scores."""
+        checks.dense_floats("y_soft", y_soft)
         if not _is_stock(self.prop2):
             return super().smooth(y_soft, y_true, mask, edge_index, edge_weight)
         graph = _operator(y_soft, edge_index, edge_weight)

@@ -94,7 +94,7 @@ def test_repeated_entries_add_up_and_are_dropped_together():
         (r"shape \[N, D\]", torch.ones(3)),
         ("must be real", torch.eye(2) * 1j),
         ("with values", torch.eye(2, device="meta")),
-        ("require grad", torch.eye(2, requires_grad=True)),
+        ("require grad; leave learned features unwrapped", torch.eye(2, requires_grad=True)),
         (r"element \[1, 0\] is nan", torch.tensor([[1, 1], [torch.nan, 1]])),
         (r"element \[0, 7\] is inf", F.pad(torch.tensor([[torch.inf]]), (7, 0))),
     ],
@@ -370,10 +370,12 @@ def test_features_stay_sparse_in_pygs_data(x, dense, never_dense):
 
 
 def test_pygs_batches_and_transforms(x, dense):
-    from torch_geometric.transforms import NormalizeFeatures
+    from torch_geometric.transforms import FeaturePropagation, NormalizeFeatures
 
     assert_close(Batch.from_data_list([Data(x=x)] * 2).x, dense.repeat(2, 1))
     assert_close(*(NormalizeFeatures()(Data(x=features)).x for features in (x, dense)))
+    with pytest.raises(RuntimeError, match="wrap the features after changing them"):
+        FeaturePropagation(dense > 1.9)(Data(x=x, edge_index=torch.randint(N, (2, 90))))
 
 
 def test_sparse_linear_takes_features_that_are_held_densely():

@@ -232,6 +232,32 @@ def test_label_propagation_on_a_prepared_graph(edges):
         ours(y, Graph(edges, N, normalize="none"), edge_weight=torch.ones(edges.shape[1]))
 
 
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool])
+def test_several_labels_a_node_need_not_be_floats(dtype, edges):
+    y, mask, soft = torch.rand(N, 4).round(), torch.arange(N) % 3 == 0, torch.rand(N, 4)
+    ours, theirs = twins("LabelPropagation", 5, 0.8)
+    assert_close(ours(y.to(dtype), edges, mask), theirs(y.long(), edges, mask))
+    ours, theirs = twins("CorrectAndSmooth", 9, 0.9, 6, 0.7, autoscale=False)
+    assert_close(ours(soft, y[mask].to(dtype), mask, edges), theirs(soft, y[mask], mask, edges))
+
+
+def test_common_mistakes_are_named(edges):
+    y, mask, soft = torch.arange(N) % 4, torch.arange(N) % 3 == 0, torch.rand(N, 4)
+    spread, post = fastppr.pyg.LabelPropagation(5, 0.8), fastppr.pyg.CorrectAndSmooth(5, 1, 5, 1)
+    with pytest.raises(ValueError, match=r"got 10 and 30; pass all of y"):
+        spread(y[mask], edges, mask)
+    with pytest.raises(TypeError, match="y must be a tensor of class ids or scores"):
+        spread(y.numpy(), edges, mask)
+    for half in (post.correct, post.smooth):
+        with pytest.raises(ValueError, match=r"as in y\[mask\]; got \[30, 4\] and \[30\]"):
+            half(soft, y, mask, edges)
+        with pytest.raises(TypeError, match=r"y_soft must be .* got a list"):
+            half(soft.tolist(), y[mask], mask, edges)
+    for name, options in CONVS:
+        with pytest.raises(TypeError, match="x must be a tensor, got a ndarray"):
+            getattr(fastppr.pyg, name)(4, 2, **options)(soft.numpy(), edges)
+
+
 def test_a_capture_fills_no_cache_of_propagated_features(gpu, edges):
     ours, theirs = twins("SGConv", 8, 3, K=2, cached=True)
     x = torch.randn(N, 8)
