@@ -22,6 +22,15 @@ KEPT_BYTES = 1 << 31
 CHUNK_ROWS, CHUNK_BYTES = 1 << 15, 1 << 28
 
 
+def _check_inputs(x: FeatureStore, graph: Graph) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"PPRGo's second input must be a fastppr.Graph, got a {type(graph).__name__}; "
+            "pass (features, fastppr.Graph(edges))"
+        )
+    check_store(x, graph.num_nodes)
+
+
 class PPRGo(nn.Module):
     """Bojchevski et al.'s model, which trains on each labelled node's top PageRank neighbours.
 
@@ -69,7 +78,7 @@ class PPRGo(nn.Module):
         self.top_k, self.eps, self.batch_size = top_k, eps, batch_size
 
     def forward(self, x: FeatureStore, graph: Graph) -> Tensor:
-        check_store(x, graph.num_nodes)
+        _check_inputs(x, graph)
         h, p = self._predict_each_node(x, graph.device), self.edge_dropout if self.training else 0.0
         return fastppr.appnp(h, graph, self.K, self.alpha, p)
 
@@ -77,7 +86,7 @@ class PPRGo(nn.Module):
         self, x: FeatureStore, graph: Graph, index: Tensor
     ) -> list[tuple[Tensor, Callable[[], Tensor]]]:
         """The nodes `index`, shuffled into even batches, each with a function for its logits."""
-        check_store(x, graph.num_nodes)
+        _check_inputs(x, graph)
         count = -(-len(index) // self.batch_size)
         if count > 1:
             index = index[torch.randperm(len(index))]

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from fastppr import Graph, pagerank_matrix, personalized_pagerank, top_pagerank
+from fastppr import Graph, models, pagerank_matrix, personalized_pagerank, top_pagerank
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR")
 EITHER = pytest.mark.parametrize("eps", [None, 1e-8])
@@ -111,3 +111,11 @@ def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
 def test_a_bad_query_is_refused_with_its_cause(message, options):
     with pytest.raises((ValueError, TypeError), match=message):
         top_pagerank(WEB, k=3, eps=1e-3, **options)
+
+
+def test_pprgo_asks_for_a_prepared_graph():
+    model, x, adjacency = models.PPRGo(models.MLP(2, 2)), torch.ones(3, 2), sp.eye_array(3)
+    with pytest.raises(TypeError, match="second input must be"):
+        model(x, adjacency)
+    with pytest.raises(TypeError, match="second input must be"):
+        model.mini_batches(x, adjacency, torch.arange(3))
