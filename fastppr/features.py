@@ -9,7 +9,7 @@ from torch import Tensor
 from ._core import checks, device, feature_matrix
 from ._core.dropout import draw_seed, drop
 from ._core.feature_matrix import Dense, Entries
-from ._core.feature_tensor import FeatureTensor, drop_features
+from ._core.feature_tensor import FeatureTensor, contents_of, drop_features
 from ._core.stored import check_format
 from ._core.torch_compat import (
     eager_only,
@@ -49,8 +49,10 @@ class SparseFeatures(FeatureTensor):
     @classmethod
     @eager_only
     def _read(cls, matrix: Any) -> "SparseFeatures":
-        if isinstance(matrix, SparseFeatures) and not (matrix._transposed or matrix.requires_grad):
-            return cls._of(matrix._matrix)
+        if isinstance(matrix, SparseFeatures) and not matrix.requires_grad:
+            inside, transposed = contents_of(matrix)
+            if not transposed:
+                return cls._of(inside)
         return cls._of(feature_matrix.read(matrix))
 
     def __init__(self, matrix: Any) -> None:
@@ -110,8 +112,9 @@ def sparse_linear(
     dropout = checks.fraction("dropout", dropout)
     key = draw_seed(dropout, seed, weight.device)
     is_fixed = is_plain(weight) or transforming() or is_program_constant(features)
-    if is_fixed and isinstance(features._matrix, Entries):
-        return features._matrix.times(weight, features._transposed, dropout, key)
+    matrix, transposed = contents_of(features)
+    if is_fixed and isinstance(matrix, Entries):
+        return matrix.times(weight, transposed, dropout, key)
     # A tracer must see the features as a tensor, or it would take them for constants.
     dtype = checks.working_dtype(weight.dtype)
     x = features.to(dtype)

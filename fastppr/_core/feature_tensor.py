@@ -105,6 +105,11 @@ class FeatureTensor(ReadOnlyTensor):
         return cls._of(matrix, transposed)
 
 
+def contents_of(x: FeatureTensor) -> tuple[Entries | Dense, bool]:
+    """The matrix inside `x`, and whether `x` is its transpose."""
+    return x._matrix, x._transposed
+
+
 @torch.library.custom_op("fastppr::drop_features", mutates_args=())
 def drop_features(x: Tensor, p: float, seed: Tensor) -> Tensor:
     """Carries dropout to the dispatcher in one piece. This body serves dense features.
