@@ -42,9 +42,7 @@ def edges_from_table(table: Table, options: Options) -> Edges:
     if len(columns) == 3:
         remedy = f"if the column holds no weights, pass {FLAG}"
         weights = read_numbers(table, columns[2], options.decimal, remedy)
-        if not (valid := weights >= 0).all():
-            cause = f"is not a weight of 0 or more; {remedy}"
-            raise table.fault(int(valid.argmin()), columns[2], cause)
+        table.refuse(~(weights >= 0), columns[2], f"is not a weight of 0 or more; {remedy}")
     notes = table.describe(dict(zip(("source", "target", "weight"), columns, strict=False)))
     return Edges(table.origin, encoded.chunks[-1].dictionary, ends, weights, notes)
 

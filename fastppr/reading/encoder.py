@@ -51,6 +51,13 @@ class Column:
         medians = np.median(cells[~empty], axis=0)
         return cls(name, kind, fill=medians.tolist(), flagged=bool(empty.any()))
 
+    def __str__(self) -> str:
+        if self.kind in COUNTED:
+            size = f"{len(self.words):,}"
+            return f"text, with {size} words" if self.kind == "text" else f"{size} categories"
+        kind = f"lists of {len(self.fill):,} numbers" if self.kind == "lists" else self.kind
+        return f"{kind}, with the median in empty cells" if self.flagged else kind
+
     @property
     def feature_names(self) -> list[str]:
         if self.kind in COUNTED:

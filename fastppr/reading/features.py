@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from fastppr.reading.encoder import COUNTED, Column, Encoder
-from fastppr.reading.ids import id_column, read_id_column
+from fastppr.reading.encoder import Column, Encoder
+from fastppr.reading.ids import first_rows, id_column, read_id_column
 from fastppr.reading.kinds import kind_of, read_cells
 from fastppr.reading.options import Options
-from fastppr.reading.table import Matrix, Table, first_true, listing
+from fastppr.reading.table import Matrix, Table, listing
+
+LEFT_OUT = "left out {}: empty, all alike, or text in which no word recurs"
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,9 @@ def features_from_table(
     """`excluded` names the columns of labels. A saved model's `encoder` is used, not fitted."""
     key, columns = _columns(table, options, excluded, encoder)
     ids = read_id_column(table, key, options)
-    notes, first = (
-        table.describe({"id": key}, columns),
-        np.unique(ids.indices, return_index=True)[1],
-    )
-    if len(first) < len(table):
-        earlier = first[np.asarray(ids.indices)]
-        for text in map(table.text, columns):
-            if (row := first_true(pc.not_equal(text, text.take(earlier)))) is not None:
-                raise table.fault(row, key, "is listed again with other features; see --feature-id")
-        table = table.keep(earlier == np.arange(len(table)))
+    notes = table.describe({"id": key}, columns)
+    if len(ids.dictionary) < len(table):
+        table = table.keep(first_rows(table, ids, np.arange(len(table)), columns))
     if encoder is None:
         encoder, cells, how = _fit(table, columns, options)
         notes += how
@@ -69,11 +64,12 @@ def _fit(
         return Column.fit(table.names[at], kind, cells), cells
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        fitted = list(pool.map(fit, columns))
+        fitted, names = list(pool.map(fit, columns)), [table.names[at] for at in columns]
     if not (kept := [column for column, _ in fitted if column]):
-        raise ValueError(f"{table.origin} has no columns of features beside the node ids")
+        why = "; " + LEFT_OUT.format(listing(names)) if names else ""
+        raise ValueError(f"{table.origin} has no columns of features beside the node ids{why}")
     encoder = Encoder(sum(len(column.feature_names) for column in kept), kept, bool(table.header))
-    how = _describe(table.origin, [table.names[at] for at in columns], [c for c, _ in fitted])
+    how = _describe(table.origin, names, [column for column, _ in fitted])
     return encoder, [cells for column, cells in fitted if column], how
 
 
@@ -111,18 +107,9 @@ def _describe(origin: str, names: list[str], columns: list[Column | None]) -> li
     """One line for each way in which columns were read."""
     groups: dict[str, list[str]] = {}
     for name, column in zip(names, columns, strict=True):
-        if column is None:
-            how = "nothing: empty, constant, or without a word that recurs"
-        elif column.kind in COUNTED:
-            size = f"{len(column.words):,}"
-            how = f"text, with {size} words" if column.kind == "text" else f"{size} categories"
-        else:
-            how = (
-                f"lists of {len(column.fill):,} numbers" if column.kind == "lists" else column.kind
-            )
-            how += ", with the median in empty cells" if column.flagged else ""
+        how = f"read {{}} as {column}" if column else LEFT_OUT
         groups.setdefault(how, []).append(name)
-    return [f"{origin}: read {listing(group, 8)} as {how}" for how, group in groups.items()]
+    return [f"{origin}: {how.format(listing(group, 8))}" for how, group in groups.items()]
 
 
 def _other_width(expected: int, found: int) -> ValueError:
@@ -168,14 +155,14 @@ def for_nodes(features: FeatureRows, nodes: pa.Array, fitting: bool) -> FeatureR
     values = features.values[rows.fill_null(len(features.ids)).to_numpy()]
     if rows.null_count:
         absent = rows.is_null().to_numpy(zero_copy_only=False)
-        examples = listing(nodes.filter(absent)[:4].to_pylist(), 3)
-        notes = [f"{features.origin}: no row for {rows.null_count:,} nodes, such as {examples}"]
+        examples = f"{listing(nodes.filter(absent), 3)} ({rows.null_count:,} in all)"
+        notes = [f"{features.origin}: nodes without a row get empty cells: {examples}"]
         if fitting:
             encoder = replace(encoder, width=encoder.width + 1, flags_absent=True)
-            sparse, flag = sp.issparse(values), absent[:, None]
-            values = (
-                sp.hstack([values, sp.csr_array(flag)], "csr") if sparse else np.c_[values, flag]
-            )
+            if sp.issparse(values):
+                values = sp.hstack([values, sp.csr_array(absent[:, None])], "csr")
+            else:
+                values = np.c_[values, absent]
     if not (finite := np.isfinite(abs(values).sum(axis=1, dtype=np.float64))).all():
         node = nodes[finite.argmin()].as_py()
         raise ValueError(f"{features.origin}: node {node!r} has a missing or infinite feature")

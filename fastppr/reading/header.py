@@ -1,5 +1,6 @@
 """Is the first row a header? It is decided by that file and the flags, or not at all."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyarrow.compute as pc
 from fastppr.reading.numbers import is_number
 from fastppr.reading.options import Options
 from fastppr.reading.table import EMPTY, Table, counts_up, listing, means
+
+ENDS_IN_ID = re.compile(r"[ _-](?i:id)$|[a-z]I[dD]$")  # as customer_id and userId do
 
 
 def has_names(row: list[str], role: str) -> bool:
@@ -43,7 +46,14 @@ def with_header(table: Table, role: str, options: Options) -> Table:
             )
     if is_header and not len(body):
         raise ValueError(f"{table.origin} has a header but no rows")
+    if not is_header and role not in options.no_header and _like_pandas_header(first, table):
+        note = f"{table.where(0)} is read as data; if pandas wrote it, pass --header {role}"
+        return replace(table, notes=[*table.notes, note])
     return replace(body, header=first) if is_header else table
+
+
+def _like_pandas_header(first: list[str], table: Table) -> bool:
+    return len(first) > 1 and first[0] == "0" and counts_up(first) and table.separator != " "
 
 
 def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
@@ -51,11 +61,12 @@ def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
     if role == "ids" or len(first) == 1:
         named = not first[0] or has_names(first, role) or first[0].casefold() in ("seed", "seeds")
         return named, not named
-    if counts_up(first) and first[0] == "0" and body.separator != " ":
+    if _like_pandas_header(first, body):
         return _evidence_on_pandas_header(body, role)
     words = [at for at, c in enumerate(first) if c.casefold() not in EMPTY and not is_number(c)]
     above_numbers = (values and all(map(is_number, values)) for values in map(body.sample, words))
-    header = not first[0] or has_names(first, role) or any(above_numbers)
+    id_name = bool(ENDS_IN_ID.search(first[0])) and not any(map(ENDS_IN_ID.search, body.sample(0)))
+    header = not first[0] or has_names(first, role) or id_name or any(above_numbers)
 
     def recurs(at: int, columns: list) -> bool:
         return bool(first[at]) and any(pc.index(c, first[at]).as_py() >= 0 for c in columns)
@@ -80,5 +91,8 @@ def _evidence_on_pandas_header(body: Table, role: str) -> tuple[bool, bool]:
     if any(values and not any(map(is_number, values)) for values in below):
         return True, False
     if role == "edges":
-        return False, not len(body) or bool({*below[0][:1], *below[1][:1]} & {"0", "1"})
+        ends = [*below[0][:1], *below[1][:1]]
+        # As a weight, the 2 of 0,1,2 is out of place above fractions or above the same edge.
+        odd = len(below) > 2 and (ends == ["0", "1"] or not all(map(str.isdecimal, below[2])))
+        return False, not len(body) or (not odd and bool({*ends} & {"0", "1"}))
     return False, role == "labels" and below[0][:1] == ["1"]

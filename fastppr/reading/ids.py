@@ -9,6 +9,7 @@ from fastppr.reading.table import MISSING, Matrix, Table, first_true, listing
 
 MAX_MATRIX_ROWS = 10**8  # their ids, as text, must fit one Arrow array
 AS_TYPED = "correct them, or pass --as-typed if they are right"
+LINE_BREAK = "holds a line break; is a quote left open?"
 ROUNDED = "has ids that a spreadsheet or a float has rounded: {}; export them as text"
 
 
@@ -32,20 +33,19 @@ def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> in
 def read_id_column(table: Table, column: int, options: Options) -> pa.DictionaryArray:
     """The ids, which must be present and of one kind."""
     ids = _encoded(table.text(column))
-    distinct = ids.dictionary
+    distinct, name = ids.dictionary, table.names[column]
 
     def refuse(wrong: pa.Array, cause: str) -> None:
         if (at := first_true(wrong)) is not None:
-            values = listing(distinct.filter(wrong)[:6].to_pylist())
-            place = table.where(pc.index(ids.indices, at).as_py())
-            raise ValueError(f"{place}: column {table.names[column]!r} {cause.format(values)}")
+            place = f"{table.where(pc.index(ids.indices, at).as_py())}: column {name!r}"
+            raise ValueError(f"{place} {cause.format(listing(distinct.filter(wrong)))}")
 
     refuse(pc.equal(distinct, ""), "has no node id")
     if pa.types.is_float32(table.columns[column].type):  # it holds whole numbers up to 2**24
         refuse(pc.greater_equal(distinct.cast(pa.float64()), 2**24), ROUNDED)
     words = pc.invert(pc.ascii_is_decimal(distinct))
     if pc.any(words).as_py() and table.lines is not None:
-        refuse(pc.match_substring(distinct, "\n"), "holds a line break; is a quote left open?")
+        refuse(pc.match_substring(distinct, "\n"), LINE_BREAK)
     if pc.any(words).as_py() and not options.as_typed:
         rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d+$")
         refuse(rounded, ROUNDED)
@@ -65,6 +65,19 @@ def _encoded(text: pa.ChunkedArray) -> pa.DictionaryArray:
         return text.combine_chunks().dictionary_encode()
     ids = text.cast(pa.int64()).combine_chunks().dictionary_encode()
     return pa.DictionaryArray.from_arrays(ids.indices, ids.dictionary.cast(pa.string()))
+
+
+def first_rows(table: Table, ids: pa.Array, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Which of `rows` are the first with their id. The others must repeat it in `columns`."""
+    codes = ids.indices.take(rows)
+    first = rows[np.asarray(pc.index_in(codes, codes))]
+    for at in columns if (first != rows).any() else ():
+        text = table.text(at)
+        if (again := first_true(pc.not_equal(text.take(rows), text.take(first)))) is not None:
+            earlier, node = listing([text[first[again]]]), listing([ids[rows[again]]])
+            cause = f"contradicts {earlier} for the node {node}, which is listed again"
+            raise table.fault(rows[again], at, cause)
+    return first == rows
 
 
 def row_ids(matrix: Matrix) -> pa.Array:

@@ -47,10 +47,8 @@ def _open_all(given: dict[str, Any], options: Options) -> dict[str, Table | Matr
             opened[role] = open_input(value, role, options)
     for name, role in COLUMN_FLAGS.items():
         if getattr(options, name) not in (None, (), []) and not isinstance(opened.get(role), Table):
-            cause = (
-                f"{opened[role].origin} is an array" if role in opened else f"there are no {role}"
-            )
-            raise ValueError(f"--{name.replace('_', '-')} needs a table of {role}, but {cause}")
+            why = f"{opened[role].origin} is an array" if role in opened else f"there are no {role}"
+            raise ValueError(f"--{name.replace('_', '-')} needs a table of {role}, but {why}")
     return opened
 
 

@@ -84,7 +84,8 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     if not options.as_typed and not edges.from_matrix:
         origins = dict.fromkeys(part.origin for part in (edges, *parts))
         check_spelling(ids, f"{', '.join(origins)}: some ids")
-    notes += [_isolated(p, e, edges, options) for p, e in zip(parts, extras, strict=True) if len(e)]
+    lone = [_isolated(p, e, edges, options) for p, e in zip(parts, extras, strict=True) if len(e)]
+    notes += dict.fromkeys(lone)  # one table may be both parts
     order = _natural_order(ids)
     ids, adjacency = ids.take(order), _adjacency(edges, order, options.directed)
     notes.append(_graph_summary(adjacency, edges.weights is not None, options.directed))
@@ -107,19 +108,21 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
 
 def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options: Options) -> str:
     """Ids outside the edges are isolated nodes, unless they look like a failed join."""
-    examples, ids = listing(extra[:4].to_pylist(), 3), part.ids.unique()
+    examples, ids = listing(extra, 3), part.ids.unique()
     labelled, shared = isinstance(part, Labels), len(ids) - len(extra)
     chosen = options.label_columns if labelled else options.feature_id is not None
+    flag = "--label-columns" if labelled else "--feature-id"
     mostly_other = not labelled and 2 * shared < min(len(ids), len(edges.nodes))
     if edges.from_matrix or not shared or (not chosen and (mostly_other or _shifted(ids, edges))):
         raise ValueError(
             f"{part.origin} has ids that are not nodes of {edges.origin}: {examples}; the nodes "
-            f"are {listing(edges.nodes[:4].to_pylist(), 3)}; "
-            f"{'--label-columns' if labelled else '--feature-id'} chooses the column of ids"
+            f"are {listing(edges.nodes, 3)}; {flag} chooses the column of ids"
         )
     if extra[-1].as_py().casefold() in ("total", "grand total", "sum") and not options.as_typed:
         raise ValueError(f"{part.origin} has a row of totals; remove it, or pass --as-typed")
-    return f"{part.origin}: {len(extra):,} ids are in no edge and become isolated nodes: {examples}"
+    return (
+        f"{part.origin}: ids in no edge become isolated nodes: {examples} ({len(extra):,} in all)"
+    )
 
 
 def _shifted(ids: pa.Array, edges: Edges) -> bool:

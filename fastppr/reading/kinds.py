@@ -91,8 +91,7 @@ def _read_dates(table: Table, column: int, cells: list[str]) -> np.ndarray:
     if not fitting:
         row = max(int(wrong.argmax()) for wrong in misfits)
         raise table.fault(row, column, f"is not a date like the others; {REMEDY}")
-    if (differing := np.any([(dates != fitting[0]) & (text != "") for dates in fitting], 0)).any():
-        cause = "may have the day or the month first; write dates as 2024-01-31"
-        raise table.fault(int(differing.argmax()), column, cause)
+    unsure = np.any([(dates != fitting[0]) & (text != "") for dates in fitting], 0)
+    table.refuse(unsure, column, "may have the day or the month first; write dates as 2024-01-31")
     elapsed = (fitting[0] - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     return elapsed.to_numpy()[:, None]

@@ -7,19 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.reading.ids import check_spelling, id_column, read_id_column
+from fastppr.reading.ids import LINE_BREAK, check_spelling, first_rows, id_column, read_id_column
 from fastppr.reading.numbers import is_number
 from fastppr.reading.options import Options
-from fastppr.reading.table import (
-    EMPTY,
-    MANY,
-    MISSING,
-    Matrix,
-    Table,
-    first_true,
-    listing,
-    to_column,
-)
+from fastppr.reading.table import EMPTY, MANY, MISSING, Matrix, Table, listing, to_column
 
 FLAG = "--label-columns ID,LABEL"
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2}
@@ -40,23 +31,18 @@ def labels_from_table(table: Table, options: Options) -> Labels:
     key, column = [table.find(name) for name in options.label_columns] or _columns(table, split)
     if len({key, column, split}) < 3:
         raise ValueError("--label-columns or --split-column names one column twice")
-    ids = read_id_column(table, key, options).dictionary_decode()
+    ids = read_id_column(table, key, options)
     roles = {"id": key, "label": column} | ({} if split is None else {"split": split})
     notes = table.describe(roles)
     values = _known_labels(table, column, options, notes)
     parts = None if split is None else _parts(table, split)
     rows = np.flatnonzero(np.asarray(pc.not_equal(values, "")))
-    first = rows[np.asarray(pc.index_in(ids.take(rows), ids.take(rows)))]
-    for at in list(roles.values())[1:]:
-        text = table.text(at)
-        if (again := first_true(pc.not_equal(text.take(rows), text.take(first)))) is not None:
-            node, earlier = ids[rows[again]].as_py(), text[first[again]].as_py()
-            raise table.fault(rows[again], at, f"contradicts {earlier!r} for the node {node!r}")
+    first_rows(table, ids, rows, used := list(roles.values())[1:])
     if parts is not None and (unused := np.count_nonzero(parts[rows] < 0)):
-        notes.append(f"{table.origin}: {unused:,} labels are in no part of the split, and unused")
+        notes.append(f"{table.origin}: labels in no part of the split are unused: {unused:,}")
         values = pc.if_else(parts < 0, "", values)
-    names = tuple(table.names[at] for at in list(roles.values())[1:])
-    return Labels(table.origin, ids, values, notes, names, parts)
+    names = tuple(table.names[at] for at in used)
+    return Labels(table.origin, ids.dictionary_decode(), values, notes, names, parts)
 
 
 def labels_from_matrix(matrix: Matrix, ids: pa.Array, options: Options) -> Labels:
@@ -80,7 +66,8 @@ def _columns(table: Table, split: int | None) -> tuple[int, int]:
     free = [at for at in range(len(table.columns)) if at != split and at not in index]
     others = [at for at in free if at not in ids]
     if len(free) + len(index) < 2:
-        raise ValueError(f"{table.origin} has one column, but needs a node id and a label")
+        beside = "" if split is None else " beside that of --split-column"
+        raise ValueError(f"{table.origin} has one column{beside}, but needs an id and a label")
     found = [at for at in table.named("label") if at != split] or others[len(free) == 2 :] or others
     if len(found) != 1:
         raise table.unclear("the labels", FLAG)
@@ -89,8 +76,8 @@ def _columns(table: Table, split: int | None) -> tuple[int, int]:
 
 def _parts(table: Table, column: int) -> np.ndarray:
     text = pc.utf8_lower(table.text(column))
-    if (row := first_true(pc.invert(pc.is_in(text, pa.array({*PARTS, *EMPTY}))))) is not None:
-        raise table.fault(row, column, "is not train, validation, test or empty")
+    unknown = pc.invert(pc.is_in(text, pa.array({*PARTS, *EMPTY})))
+    table.refuse(unknown, column, "is not train, validation, test or empty")
     codes = pc.take(list(PARTS.values()), pc.index_in(text, pa.array(PARTS)))
     return codes.fill_null(-1).to_numpy()
 
@@ -98,16 +85,14 @@ def _parts(table: Table, column: int) -> np.ndarray:
 def _known_labels(table: Table, column: int, options: Options, notes: list[str]) -> pa.Array:
     """The labels, empty where not known. Those that are no classes are refused."""
     values = table.text(column).combine_chunks()
-    if (row := first_true(pc.match_substring(values, "\n"))) is not None:
-        raise table.fault(row, column, "holds a line break; is a quote left open?")
+    table.refuse(pc.match_substring(values, "\n"), column, LINE_BREAK)
     markers = pa.array([str(marker) for marker in options.unlabelled or ()], pa.string())
     values = pc.if_else(pc.is_in(values, markers), "", values)
     distinct, sizes = values.filter(pc.not_equal(values, "")).value_counts().flatten()
     classes = distinct.to_pylist()
     if not options.as_typed:
-        _check_classes(
-            f"{table.origin}: the labels in {table.names[column]!r}", classes, sizes.to_numpy()
-        )
+        subject = f"{table.origin}: the labels in {table.names[column]!r}"
+        _check_classes(subject, classes, sizes.to_numpy())
         check_spelling(distinct, f"{table.origin}: some labels")
     for marker in classes if options.unlabelled is None else ():
         if marker.casefold() in EMPTY or marker == "-1":

@@ -30,8 +30,7 @@ def read_numbers(table: Table, column: int, decimal: str | None, remedy: str) ->
         values = _parse(table, column, decimal, remedy)
     with np.errstate(over="ignore"):
         numbers = values.to_numpy().astype(np.float32)
-    if np.isinf(numbers).any():
-        raise table.fault(int(np.isinf(numbers).argmax()), column, "is not a finite number")
+    table.refuse(np.isinf(numbers), column, "is not a finite number")
     return numbers
 
 
@@ -61,9 +60,8 @@ def _parse(table: Table, column: int, decimal: str | None, remedy: str) -> pa.Ch
         raise table.fault(row, column, f"is not a number like the others; {remedy}")
     if len(marks) == 2:
         unsure = "[.,]" if table.separator and _in_doubt(table, column) else ","
-        if (at := first_true(pc.match_substring_regex(text, unsure))) is not None:
-            cause = "has a decimal mark or a thousands separator; pass --decimal point or comma"
-            raise table.fault(at, column, cause)
+        cause = "has a decimal mark or a thousands separator; pass --decimal point or comma"
+        table.refuse(pc.match_substring_regex(text, unsure), column, cause)
     text = pc.replace_substring_regex(text, "[, '’]" if marks[0] == "point" else "[. '’]", "")
     values = pc.replace_substring(text, ",", ".").cast(pa.float64())
     return pc.if_else(percent, pc.divide(values, 100), values)

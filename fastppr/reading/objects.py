@@ -40,9 +40,8 @@ def convert(given: Any, role: str) -> Table | Matrix:
         return _from_graph(role, given)
     if is_tensor and role == "edges" and given.shape[:-1] == (2,):
         return Table(role, ["source", "target"], [to_column(row) for row in _from_tensor(given)])
-    values = (
-        _from_tensor(given) if is_tensor else given if sp.issparse(given) else np.asarray(given)
-    )
+    values = _from_tensor(given) if is_tensor else given
+    values = values if sp.issparse(values) else np.asarray(values)
     if not values.ndim:
         raise TypeError(f"{role} must be a path, an array or a frame, got {type(given).__name__}")
     return Matrix(role, values)

@@ -37,9 +37,9 @@ class Options:
             if isinstance(value, str | int) and (field.default == () or field.name == "unlabelled"):
                 object.__setattr__(self, field.name, [value])
         if len(self.edge_columns) not in (0, 2, 3):
-            raise ValueError(f"--edge-columns takes SOURCE,TARGET[,WEIGHT]: {self.edge_columns}")
+            raise ValueError(f"--edge-columns takes 2 or 3 columns, got {self.edge_columns}")
         if len(self.label_columns) not in (0, 2):
-            raise ValueError(f"--label-columns takes ID,LABEL: {self.label_columns}")
+            raise ValueError(f"--label-columns takes 2 columns, got {self.label_columns}")
         if both := set(self.header) & set(self.no_header):
             raise ValueError(f"--header and --no-header both name {min(both)}")
         for flag, given, allowed in (

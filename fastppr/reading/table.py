@@ -31,12 +31,14 @@ def means(name: str, kind: str) -> bool:
     return re.fullmatch(NAMES[kind], re.sub(r"[\s_.:-]", "", name.casefold())) is not None
 
 
-def listing(items: Sequence[str], limit: int = 5) -> str:
-    shown = [repr(item if len(item) <= 50 else item[:47] + "...") for item in items[:limit]]
+def listing(items: Sequence[str] | pa.Array, limit: int = 5) -> str:
+    shown = [repr(s if len(s) <= 50 else s[:47] + "...") for s in map(str, items[:limit])]
     return ", ".join([*shown, "..."] if len(items) > limit else shown)
 
 
-def first_true(mask: pa.Array | pa.ChunkedArray) -> int | None:
+def first_true(mask: pa.Array | pa.ChunkedArray | np.ndarray) -> int | None:
+    if isinstance(mask, np.ndarray):
+        return int(mask.argmax()) if mask.any() else None
     at = pc.index(mask, True).as_py()
     return None if at < 0 else at
 
@@ -51,6 +53,8 @@ def to_column(values: Any) -> pa.ChunkedArray:
     try:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
+        column = None
+    if column is None or "extension<pandas" in str(column.type):  # its periods and intervals
         from pandas import isna
 
         column = pa.array([None if isna(value) is True else str(value) for value in values])
@@ -80,6 +84,11 @@ class Table:
     def fault(self, row: int, column: int, cause: str) -> ValueError:
         value = listing([self.text(column)[row].as_py()])
         return ValueError(f"{self.where(row)}: {value} in column {self.names[column]!r} {cause}")
+
+    def refuse(self, wrong: Any, column: int, cause: str) -> None:
+        """Stop at the first row that the mask `wrong` marks."""
+        if (row := first_true(wrong)) is not None:
+            raise self.fault(row, column, cause)
 
     def unclear(self, what: str, flag: str) -> ValueError:
         columns = listing(self.names, 8) if self.header else f"its {len(self.columns)} columns"

@@ -68,8 +68,8 @@ def test_each_kind_of_column_gives_its_numbers(load):
         "'joined' as dates",
         "'bio' as text, with 2 words",
         "'vector' as lists of 3 numbers",
-        "'email' as nothing",
-        "no row for 1 nodes, such as 'e'",
+        "left out 'email'",
+        "without a row get empty cells: 'e' (1 in all)",
     ):
         assert line in notes
 
@@ -151,7 +151,7 @@ def test_dates_become_days(load, dates):
         (["01/02/2024", "03/04/2024"] * 2, "line 2: .* the day or the month first"),
         (["2024-01-31", "2024-02-01", "2024-02-02", "soon"], "line 5: 'soon' .* not a date"),
         (["1", "2", "3", "#DIV/0!"], "line 5: '#DIV/0!' .* not a number"),
-        (["", "", "", ""], "no columns of features"),
+        (["", "", "", ""], "no columns of features .*; left out 'x'"),
     ],
 )
 def test_a_column_that_cannot_be_trusted_is_refused(load, cells, message):
@@ -163,6 +163,22 @@ def test_a_column_that_cannot_be_trusted_is_refused(load, cells, message):
 def test_numbers_can_be_declared_categories(load):
     graph = load([(0, 1)], features="id,zip\n0,75001\n1,10115\n", category_columns="zip")
     assert columns_of(graph) == {"zip=10115": [0, 1], "zip=75001": [1, 0]}
+
+
+def test_the_bins_periods_and_durations_of_pandas_are_read(load):
+    frame = pd.DataFrame(
+        {
+            "band": pd.cut([1, 9, 9, np.nan], [0.5, 5.5, 9.5]),
+            "month": pd.PeriodIndex(["2024-01", "2024-01", "2024-02", "2024-02"], freq="M"),
+            "day": pd.period_range("1970-01-02", periods=4),
+            "wait": pd.to_timedelta([1, 2, 4, 8], "h"),
+        }
+    )
+    found = columns_of(load(ring(range(4)), features=frame))
+    assert found["band=(5.5, 9.5]"] == [0, 1, 1, 0]
+    assert found["month=2024-02"] == [0, 0, 1, 1]
+    assert found["day"] == [1, 2, 3, 4]
+    assert np.divide(found["wait"], found["wait"][0]) == pytest.approx([1, 2, 4, 8])
 
 
 def test_a_repeated_row_counts_once(load):

@@ -55,7 +55,7 @@ def test_a_split_column_gives_the_parts_and_is_no_feature(load, tmp_path):
     assert ["".join(graph.node_names[part]) for part in graph.split] == ["af", "b", "c"]
     assert labels_of(graph) == {"a": "p", "b": "q", "c": "p", "f": "q"}
     assert list(graph.feature_names) == ["x"]
-    assert "1 labels are in no part of the split" in "".join(graph.notes)
+    assert "labels in no part of the split are unused: 1" in "".join(graph.notes)
     assert load(ring("abc"), "a,p,train\nb,p,test\n", split_column=3).split.test.tolist() == [1]
 
 
@@ -70,6 +70,16 @@ def test_a_split_column_gives_the_parts_and_is_no_feature(load, tmp_path):
 def test_a_faulty_split_is_refused(load, text, message):
     with pytest.raises(ValueError, match=message):
         load(ring("abcdef"), text, label_columns=[1, 3], split_column="part")
+
+
+def test_a_split_column_that_is_the_label_column_is_named(load):
+    with pytest.raises(ValueError, match="one column beside that of --split-column"):
+        load(labels="node,topic\nann,red\n", split_column="topic")
+
+
+def test_a_table_of_labels_and_features_names_its_isolated_nodes_once(load, tmp_path):
+    (path := tmp_path / "nodes.csv").write_text("node,label,x\na,p,1\nb,q,2\nc,p,4\n")
+    assert "".join(load([("a", "b")], path, path).notes).count("isolated nodes: 'c'") == 1
 
 
 def test_labels_among_the_features_do_not_become_one(load, tmp_path):

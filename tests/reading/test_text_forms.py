@@ -112,6 +112,7 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ("NA,7\n1,2\n", {"NA7": 1, "12": 1}),
         ("n1,n2\nn2,n4\n", {"n1n2": 1, "n2n4": 1}),
         ("buyer,seller\n1,2\n", {"12": 1}),
+        ("a_id,b_id\nb_id,c_id\n", {"a_idb_id": 1, "b_idc_id": 1}),
         ("0,1\na,b\n", {"ab": 1}),
         ("0,1\n1,2\n", {"01": 1, "12": 1}),
         (
@@ -164,7 +165,11 @@ def test_an_unknown_header_is_taken_off_above_numbers_and_asked_about_elsewhere(
         ("edges", "left,right", False),
         ("edges", "V1,V2", False),
         ("labels", "author,field", False),
+        ("edges", "userId,friendId", True),
         ("labels", "id,y", True),
+        ("labels", "Customer ID,segment", True),
+        ("labels", "David,segment", False),
+        ("features", "firm_id,2019,2020,2021", True),
         ("features", "firm,2019,2020,2021", False),
         ("features", "id,index,size,to", True),
         ("features", "who,a,b,c", True),
@@ -186,6 +191,13 @@ def test_the_first_row_is_read_alike_whatever_the_other_files_hold(load):
 def test_a_first_edge_from_the_leaf_0_is_an_edge_if_0_has_a_label(load):
     labels = "".join(f"{at},{'xy'[at % 2]}\n" for at in range(30))
     assert ("0", "1") in edges_of(load("0,1\n" + ring(range(1, 30)), labels))
+
+
+def test_a_first_row_that_pandas_may_have_written_is_pointed_out(load):
+    text, advice = "0,1\n1,2\n", "line 1 is read as data; if pandas wrote it, pass --header edges"
+    assert advice in load(text).notes[0]
+    assert "pandas wrote" not in "".join(load(text, no_header="edges").notes)
+    assert load(text, header="edges").num_nodes == 2
 
 
 def test_an_edge_that_reads_like_the_header_is_kept(load):
