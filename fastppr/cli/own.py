@@ -59,7 +59,7 @@ def requested(args: argparse.Namespace) -> bool:
 def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
     """Fail before the work, not after it."""
     from fastppr.files import check_writable
-    from fastppr.own.outputs import check_output
+    from fastppr.own.outputs import check_csv_name, check_output
 
     outputs = _given(args, ["predictions", "save"]).values()
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
@@ -69,6 +69,8 @@ def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
     for path in outputs:
         check_output(path, inputs)
         check_writable(path)
+    if args.predictions is not None:
+        check_csv_name(args.predictions)
 
 
 def say(notes: Iterable[str]) -> None:

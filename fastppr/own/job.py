@@ -6,6 +6,8 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,15 @@ from fastppr.own.model import Model
 from fastppr.own.outputs import Predictions
 from fastppr.own.scaling import Scaling
 from fastppr.reading import Options, OwnGraph, join, load
-from fastppr.settings import MODELS, PROPAGATION
+from fastppr.settings import MODELS, PROPAGATION, Settings
 
 MAX_CLASSES = 10_000  # More would need too much memory, which grows as nodes × classes.
+INSTEAD = {  # These flags of the command are no keywords in Python.
+    "runs": "call fit once for each seed",
+    "save": "call result.model.save(path)",
+    "predictions": "call result.predictions.write(path)",
+    "probabilities": "pass it to the predictions' to_pandas or write",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +60,18 @@ def train(edges: Any, labels: Any = None, features: Any = None, **keywords: Any)
     3  dee  blue
     4  eve  blue
     """
+    _check_keywords(keywords, Options, fit, Settings)
     options = {f.name: keywords.pop(f.name) for f in fields(Options) if f.name in keywords}
     return fit(load(edges, labels, features, **options), **keywords)
+
+
+def _check_keywords(keywords: dict[str, Any], *takers: Callable[..., Any]) -> None:
+    """Refuse a keyword that none of `takers` has, and say what the user may have meant."""
+    known = [name for taker in takers for name in signature(taker).parameters]
+    for name in sorted(keywords.keys() - known):
+        close = [f"did you mean {match}?" for match in get_close_matches(name, known, 1, 0.7)]
+        advice = [INSTEAD[name]] if name in INSTEAD else close
+        raise TypeError("; ".join([f"{name} is not a keyword here", *advice]))
 
 
 def fit(
@@ -82,6 +100,7 @@ def fit(
     >>> fit(graph, model="label-propagation").predictions.label.tolist()
     ['red', 'red', 'blue', 'blue']
     """
+    _check_keywords(hyperparameters, fit, Settings)
     labels, names, ids = graph.labels, graph.class_names, graph.node_names
     if labels is None or names is None or ids is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
@@ -158,6 +177,7 @@ def predict(
     >>> predict(model, [("a", "new"), ("d", "old")]).label.tolist()
     ['red', 'blue', 'red', 'blue']
     """
+    _check_keywords(options, predict, Options)
     model = model if isinstance(model, Model) else Model.load(model)
     if features is not None and not model.scaling:
         raise ValueError("the model was trained without features; leave out --features")

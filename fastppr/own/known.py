@@ -31,8 +31,8 @@ def known_labels(
         same = np.isclose(now, then, atol=1e-4).sum()
         if not len(nodes) or same < SAME_FEATURES * len(nodes):
             return labels, [
-                f"the model's {len(model.labels):,} labels are not used, because only {same:,} of "
-                "their nodes are here with the same id and features"
+                f"this counts as another graph, so the model's labels are not used: {same:,} of "
+                f"its {len(model.labels):,} labelled nodes are here with the same id and features"
             ]
     if not len(nodes):
         raise ValueError(

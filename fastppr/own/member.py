@@ -39,4 +39,6 @@ class Compared:
 
     def __str__(self) -> str:
         result = self.remark if self.accuracy is None else f"{self.accuracy:.1%}"
+        if self.share == 1:
+            return f"{self.name}: {result}, chosen"
         return f"{self.name}: {result}" + f", and {self.share:.0%} of the blend" * (self.share > 0)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastppr.files import atomic_path
+from fastppr.reading.files import BINARY
 from fastppr.reading.numbers import is_number
 
 
@@ -20,6 +21,12 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
     for source in inputs:
         if source and all(map(os.path.exists, (path, source))) and os.path.samefile(path, source):
             raise ValueError(f"cannot write {path}: that would replace the input {source}")
+
+
+def check_csv_name(path: str | os.PathLike[str]) -> None:
+    """Refuse a name that promises another format, since no program would open the file."""
+    if (suffix := Path(path).suffix.lower()) in BINARY:
+        raise ValueError(f"cannot write {path}: predictions are CSV, not {suffix}; end it in .csv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,7 @@ class Predictions:
     def write(self, path: str | os.PathLike[str], probabilities: bool = False) -> None:
         """Write that frame as UTF-8 CSV, atomically. A name that ends in .gz is compressed."""
         check_output(path, self.inputs)
+        check_csv_name(path)
         columns = self._columns(probabilities)
         with (
             atomic_path(path) as target,

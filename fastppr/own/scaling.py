@@ -67,9 +67,9 @@ class Scaling:
 
     def __str__(self) -> str:
         measurements = int(self.measured.sum())
-        return (
-            f"{measurements:,} features are standardised, and "
-            f"{self.width - measurements:,} are scaled as counts"
+        sizes = {"standardised": measurements, "scaled as counts": self.width - measurements}
+        return "of the features, " + " and ".join(
+            f"{n:,} are {how}" for how, n in sizes.items() if n
         )
 
 

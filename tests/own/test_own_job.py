@@ -13,6 +13,39 @@ from fastppr import own
 from fastppr.settings import OWN_MODELS, PROPAGATION
 
 
+@pytest.mark.parametrize("name", ["out.xlsx", "out.PARQUET"])
+def test_csv_is_not_written_under_another_formats_name(cli, name):
+    code, _, err = cli(f"train --edges e.csv --labels l.csv --predictions {name}")
+    assert code == 2
+    assert "predictions are CSV" in err
+    assert "distinct edges" not in err
+    with pytest.raises(ValueError, match="predictions are CSV"):
+        own.train(EDGES, LABELS, model=PROPAGATION).predictions.write(name)
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"),
+    [
+        ("epochs", "did you mean max_epochs"),
+        ("timelimit", "did you mean time_limit"),
+        ("label_column", "did you mean label_columns"),
+        ("runs", "call fit once for each seed"),
+        ("probabilities", "pass it to the predictions' to_pandas"),
+    ],
+)
+def test_a_wrong_keyword_gets_advice_before_any_file_is_read(keyword, advice):
+    with pytest.raises(TypeError, match=f"{keyword} is not a keyword here; {advice}"):
+        own.train("no such file.csv", **{keyword: 2})
+
+
+def test_the_summary_names_the_chosen_setting_and_only_the_scaling_in_use(cli):
+    err = cli("train --edges e.csv --labels l.csv --features f.csv --model mlp --epochs 2")[2]
+    assert err.count(", chosen") == 1
+    assert "blend" not in err
+    assert "of the features, 3 are standardised\n" in err
+
+
 @pytest.mark.parametrize("model", ["", *OWN_MODELS])
 def test_train_save_and_predict_agree(cli, model):
     flags = "" if model in ("", PROPAGATION) else "--features f.csv"
