@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastppr.cli import reading
@@ -51,13 +50,10 @@ def run(args: argparse.Namespace) -> None:
     from fastppr._core.queries import QueryReader
     from fastppr.files import check_writable
     from fastppr.functional.pagerank_rows import Request, Walk, as_graph
-    from fastppr.own.outputs import check_output
+    from fastppr.own.outputs import check_csv_name, check_output
     from fastppr.reading import read_edges, read_ids
-    from fastppr.reading.files import BINARY, REFUSED
 
-    suffix = Path(args.out.lower().removesuffix(".gz")).suffix
-    if args.out == "-" or suffix in (".tsv", *BINARY, *" ".join(REFUSED).split()):
-        raise ValueError(f"cannot write {args.out}: rank writes a CSV file, such as ranks.csv")
+    check_csv_name(args.out)
     check_output(args.out, [path for path in (args.edges, args.seeds, args.among) if path])
     check_writable(args.out)
     options = reading.given(args)

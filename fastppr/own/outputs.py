@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastppr.files import atomic_path
-from fastppr.reading.files import BINARY
+from fastppr.reading.files import BINARY, REFUSED
 from fastppr.reading.numbers import is_number
 
 
@@ -24,9 +24,10 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
 
 
 def check_csv_name(path: str | os.PathLike[str]) -> None:
-    """Refuse a name that promises another format, since no program would open the file."""
-    if (suffix := Path(path).suffix.lower()) in BINARY:
-        raise ValueError(f"cannot write {path}: predictions are CSV, not {suffix}; end it in .csv")
+    """Refuse a name that promises another format, since programs would misread the file."""
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if path == "-" or suffix in (".tsv", *BINARY, *" ".join(REFUSED).split()):
+        raise ValueError(f"cannot write {path}: fastppr writes a CSV file, such as out.csv")
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,8 @@ ENDS_IN_ID = re.compile(r"[ _-](?i:id)$|[a-z]I[dD]$")  # as customer_id and user
 
 def has_names(row: list[str], role: str) -> bool:
     """Whether a row has the documented column names."""
+    if role == "ids":  # here a word such as "class" is a node
+        return any(re.fullmatch(r"(?i)node([ _]?id)?|id|seeds?", cell) for cell in row)
     found = {kind for kind in ("source", "target", "id", "label") for c in row if means(c, kind)}
     return {"source", "target"} <= found if role == "edges" else bool(found & {"id", "label"})
 
@@ -59,7 +61,7 @@ def _like_pandas_header(first: list[str], table: Table) -> bool:
 def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
     """Whether anything shows the first row to be a header, and whether anything shows a row."""
     if role == "ids" or len(first) == 1:
-        named = not first[0] or has_names(first, role) or first[0].casefold() in ("seed", "seeds")
+        named = not first[0] or has_names(first, role)
         return named, not named
     if _like_pandas_header(first, body):
         return _evidence_on_pandas_header(body, role)

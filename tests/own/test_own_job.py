@@ -13,13 +13,13 @@ from fastppr import own
 from fastppr.settings import OWN_MODELS, PROPAGATION
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.PARQUET"])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.PARQUET", "out.tsv.gz"])
 def test_csv_is_not_written_under_another_formats_name(cli, name):
     code, _, err = cli(f"train --edges e.csv --labels l.csv --predictions {name}")
     assert code == 2
-    assert "predictions are CSV" in err
+    assert "writes a CSV file" in err
     assert "distinct edges" not in err
-    with pytest.raises(ValueError, match="predictions are CSV"):
+    with pytest.raises(ValueError, match="writes a CSV file"):
         own.train(EDGES, LABELS, model=PROPAGATION).predictions.write(name)
     assert not Path(name).exists()
 

@@ -261,6 +261,9 @@ def test_a_list_of_ids(tmp_path):
     for text in ("Ann Lee\n007\n", "node\nAnn Lee\n007", "# mine\nSeed\n\n Ann Lee\r\n007\n"):
         path.write_text(text)
         assert reading.read_ids(path) == ["Ann Lee", "007"]
+    for text in ("class\ncommunity\n", "# label\nclass\ncommunity\n", "node_id\nclass\ncommunity"):
+        path.write_text(text)
+        assert reading.read_ids(path) == ["class", "community"]
     path.write_text("ann,1\nbob,2\n")
     with pytest.raises(ValueError, match="one node id on each line"):
         reading.read_ids(path)
