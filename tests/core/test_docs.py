@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-import pytest
 import torch
 import torch_geometric.nn as pyg
 from support import dense, error
+
+from fastppr import reference
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,9 +19,31 @@ def run_examples(page):
     return names
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/drop-in.md", "docs/layers.md"])
-def test_examples_propagate(page):
-    assert run_examples(page)["z"].isfinite().all()
+def test_the_readme_and_the_layers_page_give_pygs_numbers():
+    names = run_examples("README.md")
+    assert error(names["z"], pyg.APPNP(10, 0.1)(names["h"], names["edge_index"])) < 1e-5
+    names = run_examples("docs/layers.md")
+    matrix = dense(names["edge_index"], 3, self_loops="none", normalize="directed")
+    assert error(names["z"], reference.appnp(names["x"].double(), matrix)) < 1e-5
+
+
+def test_the_api_page_learns_weights_and_alpha():
+    names = run_examples("docs/api.md")
+
+    def oracle(weight, alpha):
+        return reference.appnp(names["h"].detach().double(), dense(names["edges"], 4, weight), 10, alpha)
+
+    inputs = [names[name].detach().double().requires_grad_() for name in ("weight", "alpha")]
+    to_weight, to_alpha = torch.autograd.grad(oracle(*inputs).square().sum(), inputs)
+    assert error(names["weight"].grad, to_weight) < 1e-5
+    assert error(names["alpha"].grad, to_alpha) < 1e-5
+
+
+def test_the_features_and_gpu_pages_compute_what_they_say():
+    names = run_examples("docs/drop-in.md")
+    assert names["total"] == 404 and torch.equal(names["batch"].to_dense(), torch.eye(4, 100)[[0, 2]])
+    names = run_examples("docs/gpu.md")
+    assert error(names["z"], pyg.APPNP(10, 0.1)(names["h"], names["edge_index"])) < 1e-5
 
 
 def test_the_chunked_example_writes_its_file(tmp_path, monkeypatch):
