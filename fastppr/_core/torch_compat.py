@@ -245,7 +245,16 @@ def wrapper_subclass(
     cls: Any, shape: Any, dtype: torch.dtype, device: Any, strides: Any = None, offset: Any = None
 ) -> Any:
     """An instance of the tensor subclass `cls` that has no memory of its own."""
-    return Tensor._make_wrapper_subclass(cls, shape, strides, offset, dtype=dtype, device=device)
+    on_host = torch.device(device).type == "cpu"
+    shell = Tensor._make_wrapper_subclass(
+        cls, shape, strides, offset, dtype=dtype, device=device, storage_size=0 if on_host else None
+    )
+    if on_host:
+        # The storage has a null address, which torch.jit.save would read and crash on. Its
+        # allocator is the meta device's, so resizing moves it there, and torch raises instead.
+        with without_subclass_overrides():
+            shell.untyped_storage().resize_(1)
+    return shell
 
 
 def without_subclass_overrides() -> Any:

@@ -308,6 +308,24 @@ def test_saved_programs_hold_features_as_constants(x, dense, name, product, requ
     assert_close(saved_and_loaded(name, holder, w)(2 * w), dense @ (2 * w))
 
 
+class Holder(torch.nn.Module):
+    def forward(self, w):
+        return self.x @ w
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[0]], ids=["features", "view"])
+def test_torchscript_refuses_to_save_a_module_that_holds_features(x, dense, view):
+    buffered, plain, w = Holder().eval(), Holder(), torch.randn(D, 3)
+    buffered.register_buffer("x", view(x))
+    plain.x = view(x)
+    scripted = [torch.jit.script(module) for module in (buffered, plain)]
+    for program in (*scripted, torch.jit.trace(buffered, w), torch.jit.freeze(scripted[0])):
+        assert_close(program(w), view(dense) @ w)
+        with pytest.raises(RuntimeError, match='storage on different device "meta"'):
+            torch.jit.save(program, io.BytesIO())
+
+
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
 def test_compiled_training_is_fused(x, dense, backend, never_dense):
     @torch.compile(fullgraph=True, backend=backend)
