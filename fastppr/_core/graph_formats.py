@@ -145,7 +145,8 @@ def read(graph: Any) -> GraphInput:
         return _scipy(graph)
     raise TypeError(
         "a graph must be an edge_index, a torch or SciPy sparse matrix, a SparseTensor or a "
-        f"networkx graph, got {checks.describe(graph)}"
+        "networkx graph (a Graph also takes igraph, a data frame or a list of pairs of names), "
+        f"got {checks.describe(graph)}"
     )
 
 

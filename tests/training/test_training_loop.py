@@ -217,7 +217,8 @@ def operations_of_an_epoch(model, demo, monkeypatch):
     """The operations of two epochs. The profiler, unlike a dispatch mode, changes no route."""
     split = data.paper_split(demo)
     nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
-    epoch = Epoch(model, training.model_inputs(demo), *nodes, Settings())
+    features, graph = training.model_inputs(demo)
+    epoch = Epoch(model, (features, graph.reorder()), *nodes, Settings())
     epoch()  # As before a capture, the first epoch prepares what the others reuse.
     monkeypatch.setattr("fastppr._core.device.capturing", lambda x: True)
 
