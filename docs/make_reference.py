@@ -34,8 +34,8 @@ from fastppr.settings import Settings
 """
 OPENING = f"""# Reference
 
-This page is generated from the docstrings by `python docs/make_reference.py`, and the tests run its examples.
-They assume the imports below, and `from MODULE import *` for the module in the heading above them.
+This page is generated from the docstrings by `python docs/make_reference.py`, and the tests run its
+examples. They assume the imports below, and `from MODULE import *` for the module that they are in.
 
 ```python
 {IMPORTS}```

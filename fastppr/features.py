@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._core import checks, device, feature_matrix
+from ._core import checks, device
 from ._core.dropout import draw_seed, drop
-from ._core.feature_matrix import Dense, Entries
-from ._core.feature_tensor import FeatureTensor, contents_of, drop_features
 from ._core.stored import check_format
 from ._core.torch_compat import (
     eager_only,
@@ -18,6 +16,9 @@ from ._core.torch_compat import (
     transforming,
     without_subclass_overrides,
 )
+from ._features import feature_matrix
+from ._features.feature_matrix import Dense, Entries
+from ._features.feature_tensor import FeatureTensor, contents_of, drop_features
 
 FORMAT_VERSION = 1  # of pickled SparseFeatures
 _UNPICKLING = object()

@@ -1,4 +1,4 @@
-"""Every public name has a docstring with an example that runs, and the reference page is current."""
+"""Every public name has an example that runs, and the reference page is current."""
 
 import doctest
 import inspect

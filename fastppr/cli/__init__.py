@@ -14,7 +14,7 @@ COMMANDS = {
     "train": "train a node classifier on a named dataset or on your own files",
     "predict": "label a graph with a model saved by train",
     "rank": "list the nodes that are closest to each seed, by personalized PageRank",
-    "benchmark": "compare models under the protocol of Predict then Propagate",
+    "benchmark": "compare models on named datasets or on your own files",
     "study": "reproduce a study of Predict then Propagate or Deeper Insights",
     "info": "report how the kernels were built",
 }

@@ -55,7 +55,12 @@ def add_shared(parser: argparse.ArgumentParser, datasets: str) -> None:
         help="where reports go and finished runs are kept; repeat a command to resume it "
         "(default fastppr-results)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="seeds weights and dropout (default 0)")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="seeds weights, dropout and any held-out labels (default 0)",
+    )
     options.add_device(parser)
 
 

@@ -58,7 +58,7 @@ def requested(args: argparse.Namespace) -> bool:
 
 def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
     """Fail before the work, not after it."""
-    from fastppr.files import check_writable
+    from fastppr._files import check_writable
     from fastppr.own.outputs import check_csv_name, check_output
 
     outputs = _given(args, ["predictions", "save"]).values()

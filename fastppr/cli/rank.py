@@ -47,8 +47,8 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from fastppr._core.node_names import NodeNames
-    from fastppr._core.queries import QueryReader
-    from fastppr.files import check_writable
+    from fastppr._files import check_writable
+    from fastppr._pagerank.queries import QueryReader
     from fastppr.functional.pagerank_rows import Request, Walk, as_graph
     from fastppr.own.outputs import check_csv_name, check_output
     from fastppr.reading import read_edges, read_ids
@@ -83,8 +83,8 @@ def _write(path: str, request: "Request", names: tuple[Any, ...]) -> int:
     import pyarrow as pa
     from pyarrow import csv
 
-    from fastppr._core.queries import join_ranges
-    from fastppr.files import atomic_path
+    from fastppr._files import atomic_path
+    from fastppr._pagerank.queries import join_ranges
     from fastppr.own.outputs import as_text
 
     cells, lines = pa.array(map(as_text, names), pa.large_string()), 0

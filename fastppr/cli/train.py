@@ -24,7 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--runs", type=options.positive, default=1, help="runs, each on its own split (default 1)"
     )
-    parser.add_argument("--seed", type=int, default=0, help="seeds weights and dropout (default 0)")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=0,
+        help="seeds weights, dropout and any held-out labels (default 0)",
+    )
     options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     own.add_arguments(parser)

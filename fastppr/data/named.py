@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from fastppr._files import atomic_path
 from fastppr.data.dataset import Dataset, preprocess
 from fastppr.data.generated import demo
 from fastppr.data.npz import read_npz
-from fastppr.files import atomic_path
 
 
 class RemoteFile(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fastppr._files import atomic_path
 from fastppr.experiments.report import grouped
 from fastppr.experiments.store import Record
 from fastppr.experiments.studies import Study
-from fastppr.files import atomic_path
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#333333")  # colour-blind safe
 MARKERS = "osD^vP"

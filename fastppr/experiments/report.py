@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import fastppr
+from fastppr._files import write_text
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
-from fastppr.files import write_text
 from fastppr.training import Estimate, mean_interval
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fastppr.files import write_text
+from fastppr._files import write_text
 
 FORMAT_VERSION = 1
 

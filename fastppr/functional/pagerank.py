@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from fastppr._core import checks, memory
-from fastppr._core.queries import QueryReader
 from fastppr._core.topology import MAX_NODES
 from fastppr._core.torch_compat import eager_only
+from fastppr._pagerank.queries import QueryReader
 from fastppr.graph import Graph, names_of
 
 from .pagerank_rows import Request, Walk, as_graph

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastppr._core import checks, memory, native, push
-from fastppr._core.batches import batches
-from fastppr._core.queries import NodeLists, offsets_of
+from fastppr._core import checks, memory, native
 from fastppr._core.structure import Structure
+from fastppr._pagerank import push
+from fastppr._pagerank.batches import batches
+from fastppr._pagerank.queries import NodeLists, offsets_of
 from fastppr.graph import Graph, operator_of
 
 from .ppnp import ppnp

@@ -17,7 +17,7 @@ import safetensors
 import safetensors.numpy
 import scipy.sparse as sp
 
-from fastppr.files import atomic_path
+from fastppr._files import atomic_path
 from fastppr.own import version_1
 from fastppr.own.member import Member
 from fastppr.own.outputs import check_output

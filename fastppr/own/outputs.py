@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fastppr.files import atomic_path
+from fastppr._files import atomic_path
 from fastppr.reading.files import BINARY, REFUSED
 from fastppr.reading.numbers import is_number
 

@@ -14,8 +14,8 @@ from torch_geometric import transforms
 from torch_geometric.data import Data
 
 from fastppr._core import checks, memory
-from fastppr._core.queries import single_seeds
 from fastppr._core.topology import MAX_NODES
+from fastppr._pagerank.queries import single_seeds
 from fastppr.functional.pagerank_rows import Request, Walk, as_graph
 
 # What an entry takes at the peak, while the result is sorted and normalised.

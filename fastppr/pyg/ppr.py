@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from fastppr._core import checks
-from fastppr._core.queries import QueryReader
 from fastppr._core.topology import MAX_NODES
 from fastppr._core.torch_compat import eager_only
+from fastppr._pagerank.queries import QueryReader
 from fastppr.functional.pagerank_rows import Request, Walk, as_graph
 
 # An entry is a node and a score while it is computed, then two nodes and a copy of one.

@@ -31,7 +31,9 @@ def test_the_api_page_learns_weights_and_alpha():
     names = run_examples("docs/api.md")
 
     def oracle(weight, alpha):
-        return reference.appnp(names["h"].detach().double(), dense(names["edges"], 4, weight), 10, alpha)
+        return reference.appnp(
+            names["h"].detach().double(), dense(names["edges"], 4, weight), 10, alpha
+        )
 
     inputs = [names[name].detach().double().requires_grad_() for name in ("weight", "alpha")]
     to_weight, to_alpha = torch.autograd.grad(oracle(*inputs).square().sum(), inputs)
@@ -41,7 +43,9 @@ def test_the_api_page_learns_weights_and_alpha():
 
 def test_the_features_and_gpu_pages_compute_what_they_say():
     names = run_examples("docs/drop-in.md")
-    assert names["total"] == 404 and torch.equal(names["batch"].to_dense(), torch.eye(4, 100)[[0, 2]])
+    assert names["total"] == 404 and torch.equal(
+        names["batch"].to_dense(), torch.eye(4, 100)[[0, 2]]
+    )
     names = run_examples("docs/gpu.md")
     assert error(names["z"], pyg.APPNP(10, 0.1)(names["h"], names["edge_index"])) < 1e-5
 

@@ -89,7 +89,7 @@ FUNCTIONS = {
         linear(two_steps(IDENTITY, dense(EDGES, N, self_loops="none", normalize="directed"))),
     ),
 }
-# These read values and take no gradient, so most tools must be refused. Each has itself as its twin.
+# These read values and take no gradient, so most tools must be refused. Each is its own twin.
 EAGER_ONLY = {
     "Graph": lambda x: fastppr.appnp(X, fastppr.Graph(EDGES, N, weights_of(x))),
     "SparseFeatures": lambda x: fastppr.sparse_linear(fastppr.SparseFeatures(x), X[:3]),

@@ -18,7 +18,7 @@ from torch_geometric.data import Batch, Data
 
 import fastppr
 from fastppr import SparseFeatures
-from fastppr._core.feature_matrix import Entries
+from fastppr._features.feature_matrix import Entries
 
 N, D = 40, 30
 

@@ -11,7 +11,8 @@ import torch
 
 import fastppr
 from fastppr import Graph, pagerank_matrix, top_pagerank
-from fastppr._core import batches, memory
+from fastppr._core import memory
+from fastppr._pagerank import batches
 from fastppr.functional import pagerank_rows
 
 N, ROUNDING = 300, 3e-7

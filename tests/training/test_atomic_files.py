@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from fastppr.files import atomic_path, write_text
+from fastppr._files import atomic_path, write_text
 
 
 def test_an_interrupted_write_keeps_the_old_file_and_leaves_no_other(tmp_path):

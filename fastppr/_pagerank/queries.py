@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, graph_formats, torch_compat
-from .node_names import NodeNames, as_list
+from fastppr._core import checks, graph_formats, torch_compat
+from fastppr._core.node_names import NodeNames, as_list
 
 
 @dataclass(frozen=True)

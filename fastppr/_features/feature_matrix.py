@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import checks, device, graph_cache, graph_formats
-from .graph_formats import GraphInput
-from .operator import Operator
-from .plan import Plan
-from .primitives import chain, edge_dots
-from .recurrence import by_columns
-from .structure import Structure
-from .topology import Topology
-from .torch_compat import is_plain, making_constants
+from fastppr._core import checks, device, graph_cache, graph_formats
+from fastppr._core.graph_formats import GraphInput
+from fastppr._core.operator import Operator
+from fastppr._core.plan import Plan
+from fastppr._core.primitives import chain, edge_dots
+from fastppr._core.recurrence import by_columns
+from fastppr._core.structure import Structure
+from fastppr._core.topology import Topology
+from fastppr._core.torch_compat import is_plain, making_constants
 
 # Above this share of nonzero elements, a dense product is about as fast and takes less memory.
 MOST_DENSITY = 0.25

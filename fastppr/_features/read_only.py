@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import torch_compat
+from fastppr._core import torch_compat
 
 aten = torch.ops.aten
 # These share their input's memory although their schemas do not say so.

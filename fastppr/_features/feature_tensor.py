@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from . import checks, device, native, torch_compat
-from .dropout import draw_seed
+from fastppr._core import checks, device, native, torch_compat
+from fastppr._core.dropout import draw_seed
+from fastppr._core.torch_compat import is_plain, transforming
+
 from .feature_matrix import Dense, Dropped, Entries, Pattern, Selection
 from .read_only import ReadOnlyTensor, values_of
-from .torch_compat import is_plain, transforming
 
 aten = torch.ops.aten
 # These read only the type and device of the tensor that they are called on.

@@ -1,0 +1,1 @@
+"""What the PageRank functions share: queries, the local push, and batches with progress."""
