@@ -37,9 +37,10 @@ std::vector<T> on_huge_pages(int64_t size) {
 }
 
 // Calls visit(row, column, id) for each entry, in the order that its row sums it.
-// prefetch(e) comes first, for each edge that has 2 · kAhead more after it.
+// prefetch(e) comes first, for each edge that has 2 · kAhead more after it. It must be inlined by
+// force, or GCC drops it as a call without effect.
 template <class Visit, class Prefetch>
-void for_each_entry(const EdgeList& edges, Stop& stop, Visit visit, Prefetch prefetch) {
+void for_each_entry(const EdgeList edges, Stop& stop, Visit visit, Prefetch prefetch) {
   const int64_t last_prefetch = edges.rows < kFewestRowsToPrefetch ? 0 : edges.count - 2 * kAhead;
   const bool single_loops = edges.loops == Loops::kKeep || edges.loops == Loops::kReplace;
   std::vector<uint32_t> loop_ids(edges.loops == Loops::kNone ? 0 : edges.rows);
@@ -104,7 +105,7 @@ Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop) 
   auto lengths = on_huge_pages<uint32_t>(edges.rows);
   for_each_entry(
       edges, stop, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; },
-      [&](int64_t e) {
+      [&](int64_t e) __attribute__((always_inline)) {
         __builtin_prefetch(&element(lengths.data(), edges.row[e + 2 * kAhead], edges.rows));
       });
   return arrange_lengths(lengths.data(), edges.rows, sequence);
@@ -141,7 +142,7 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
         output[cursor.next++] = ids ? int32_t(id) : edges.square ? rank[column] : column;
         ++written;
       },
-      [&](int64_t e) {
+      [&](int64_t e) __attribute__((always_inline)) {
         __builtin_prefetch(&element(cursors.data(), edges.row[e + 2 * kAhead], edges.rows));
         __builtin_prefetch(output +
                            element(cursors.data(), edges.row[e + kAhead], edges.rows).next);

@@ -4,6 +4,7 @@ A first round runs as many steps as the graph is expected to need. The columns t
 unfinished are refined alone, in float64. No round depends on the other columns, so no bit does.
 """
 
+import functools
 import math
 import weakref
 
@@ -35,9 +36,8 @@ def solve(h: Tensor, values: None, seed: None, operator: Operator, system: Syste
         raise RuntimeError(f"ppnp did not converge: {h.dtype} cannot resolve tol={tol:.1e}")
     start = h.double() if 2 * ROUNDINGS * rounding > tol * system.alpha else h
     z = native.chain(start, None, None, operator, _plan(system, tol, _radius(operator)))
-    unfinished = [
-        c for c, excess in enumerate(_excess(start, z, operator, system)[1]) if excess > tol
-    ]
+    _, excess = _excess(start, z, operator, system, tol)
+    unfinished = [c for c, error in enumerate(excess) if error > tol]
     if unfinished:
         rest, guess = h[:, unfinished].double(), z[:, unfinished].double()
         z[:, unfinished] = _refine(rest, guess, operator, system, tol).to(z.dtype)
@@ -49,7 +49,7 @@ def _refine(h: Tensor, z: Tensor, operator: Operator, system: System, tol: float
     z = z.nan_to_num_(0.0, 0.0, 0.0)  # float32 may have overflowed
     previous = [math.inf] * h.shape[1]
     for _ in range(MOST_ROUNDS):
-        residual, excess = _excess(h, z, operator, system)
+        residual, excess = _excess(h, z, operator, system, tol)
         unfinished = [c for c, error in enumerate(excess) if error > tol]
         if not unfinished:
             return z
@@ -64,14 +64,19 @@ def _refine(h: Tensor, z: Tensor, operator: Operator, system: System, tol: float
     )
 
 
-def _excess(h: Tensor, z: Tensor, operator: Operator, system: System) -> tuple[Tensor, list[float]]:
+def _excess(
+    h: Tensor, z: Tensor, operator: Operator, system: System, tol: float
+) -> tuple[Tensor, list[float]]:
     """The residual over α, and for each column its norm relative to h's, or its rounding error."""
     alpha = system.alpha
     defect = Plan((Step((1 - alpha) / alpha, -1 / alpha),), transposed=system.transposed)
     residual = native.chain(z, None, None, operator, defect).add_(h)
     noise = ROUNDINGS * torch.finfo(z.dtype).eps / alpha
-    excess = []
-    for size, error, result in zip(_norms(h), _norms(residual), _norms(z), strict=True):
+    sizes, excess = _norms(h), []
+    # A symmetric Â makes z no larger than h, which spares a pass where that bound is enough.
+    symmetric = operator.undirected and operator.rule in ("symmetric", "directed")
+    results = sizes if symmetric and noise <= tol else _norms(z)
+    for size, error, result in zip(sizes, _norms(residual), results, strict=True):
         # Non-finite input passes through, as it must for a gradient scaler to see it.
         if not 0 < size < math.inf:
             excess.append(0.0)
@@ -108,6 +113,7 @@ def _radius(operator: Operator) -> float:
     return _radii[operator]
 
 
+@functools.lru_cache(16)
 def _plan(system: System, tol: float, radius: float) -> Plan:
     """Steps that reach `tol` if no eigenvalue but 1 exceeds `radius` in magnitude."""
     alpha, beta = system.alpha, 1 - system.alpha
