@@ -130,7 +130,7 @@ class Graph:
 
     @property
     def names(self) -> tuple[Any, ...] | None:
-        """These are the nodes' names in the order of their ids, or None if they have only ids."""
+        """The nodes' names in the order of their ids, or None if they have only ids."""
         return None if self._names is None else self._names.names
 
     def without_names(self) -> "Graph":
@@ -145,37 +145,37 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
-        """This is N, the number of nodes."""
+        """N, the number of nodes."""
         return self._operator.topology.rows
 
     @property
     def num_edges(self) -> int:
-        """This is E, the number of directed edges. It does not count added loops."""
+        """E, the number of directed edges. It does not count added loops."""
         return self._operator.topology.edges.shape[1]
 
     @property
     def edges(self) -> Tensor:
-        """This is an int32 copy [2, E] of the sources and targets, in `edge_weight`'s order."""
+        """An int32 copy [2, E] of the sources and targets, in `edge_weight`'s order."""
         return self._structure.edges().clone()
 
     @property
     def edge_weight(self) -> Tensor | None:
-        """This is a copy [E] of the weights as they were given, or None if there are none."""
+        """A copy [E] of the weights as they were given, or None if there are none."""
         return None if self._weight is None else self._weight.clone()
 
     @property
     def self_loops(self) -> str:
-        """This is the rule for loops that the graph was made with."""
+        """The rule for loops that the graph was made with."""
         return self._operator.topology.self_loops
 
     @property
     def normalize(self) -> str:
-        """This is the rule of normalisation that the graph was made with."""
+        """The rule of normalisation that the graph was made with."""
         return self._operator.rule
 
     @property
     def device(self) -> torch.device:
-        """This is the device that holds the graph."""
+        """The device that holds the graph."""
         return self._operator.device
 
     def to(self, device: torch.device | str | int) -> "Graph":
