@@ -17,6 +17,8 @@ from .operator import Operator
 from .plan import Plan, Step, System
 
 DEFAULT_TOL = {torch.float32: 1e-5, torch.float64: 1e-10}
+# Below this, numbers are denormal and round more coarsely.
+_SMALLEST = {dtype: torch.finfo(dtype).tiny for dtype in DEFAULT_TOL}
 # A computed residual is trusted down to this many roundings of z, each divided by alpha.
 ROUNDINGS = 1
 # What each further round aims to leave of the residual: less wastes steps, more wastes checks.
@@ -40,7 +42,9 @@ def solve(h: Tensor, values: None, seed: None, operator: Operator, system: Syste
     unfinished = [c for c, error in enumerate(excess) if error > tol]
     if unfinished:
         rest, guess = h[:, unfinished].double(), z[:, unfinished].double()
-        z[:, unfinished] = _refine(rest, guess, operator, system, tol).to(z.dtype)
+        unit = rest.abs().amax(0)  # so that nothing is lost to underflow or overflow
+        refined = _refine(rest / unit, guess / unit, operator, system, tol)
+        z[:, unfinished] = (refined * unit).to(z.dtype)
     return z if start is h else z.to(h.dtype)
 
 
@@ -81,7 +85,8 @@ def _excess(
         if not 0 < size < math.inf:
             excess.append(0.0)
         else:
-            excess.append(max(error, noise * result) / size if error < math.inf else math.inf)
+            floor = noise * (result + _SMALLEST[z.dtype] * math.sqrt(len(z)))
+            excess.append(max(error, floor) / size if error < math.inf else math.inf)
     return residual, excess
 
 

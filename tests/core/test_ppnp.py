@@ -122,3 +122,10 @@ def test_a_graph_that_mixes_fast_takes_fewer_steps_and_a_wrong_guess_is_mended(
     slow = random_edges(400, 400, symmetric=symmetric)
     monkeypatch.setattr(solver, "_radius", lambda operator: 0.25)
     assert residuals(ppnp(h, Graph(slow, 400)), h, dense(slow, 400), 0.1).max() <= 1e-5
+
+
+@pytest.mark.parametrize("scale", [2.0**-1074, 2.0**-1040, 2.0**1019])
+def test_float64_columns_at_the_ends_of_their_range(scale):
+    edges, ones = random_edges(30, 90, symmetric=True), torch.ones(30, 1, dtype=torch.float64)
+    wanted = reference.ppnp(ones, dense(edges, 30), 0.01) * scale
+    assert (ppnp(ones * scale, Graph(edges, 30), 0.01) - wanted).abs().max() <= 1e-9 * scale
