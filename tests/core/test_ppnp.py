@@ -97,15 +97,19 @@ def test_a_small_alpha_is_solved_in_full(alpha):
     assert (gaps <= 1e-5 * h.norm(dim=0)).all()  # which the residual's bound implies here
 
 
-@pytest.mark.parametrize("symmetric", [False, True])
-@pytest.mark.parametrize("count", [700, 9000], ids=["mixing slowly", "mixing fast"])
-def test_a_columns_bits_do_not_depend_on_the_others(symmetric, count):
-    edges = random_edges(500, count, symmetric=symmetric)
-    edges[:, :300] = torch.stack([torch.arange(300), torch.zeros(300).long()])
-    graph, h = Graph(edges, 500, normalize="source"), torch.eye(500, 12)
+def test_a_columns_bits_do_not_depend_on_which_others_are_refined(monkeypatch):
+    edges = random_edges(500, 700)
+    edges[1, :300] = 0  # scores pile up at this hub, which leaves some columns unfinished
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    graph, h = Graph(edges, 500, self_loops="none", normalize="source"), torch.eye(500, 12)
     h[:, 1], h[:, 2] = 1, torch.randn(500)
     alone = torch.cat([ppnp(column, graph) for column in h.split(1, 1)], 1)
+    refined, refine = [], solver._refine
+    monkeypatch.setattr(
+        solver, "_refine", lambda h, *a: refined.append(h.shape[1]) or refine(h, *a)
+    )
     assert torch.equal(ppnp(h, graph), alone)
+    assert 0 < sum(refined) < 12
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
