@@ -5,6 +5,7 @@ than bfloat16, and each column is scaled to the top of its range. Where range or
 suffer, the iterates stay in float32. The choice never depends on the width or on other columns.
 """
 
+import math
 import weakref
 from collections.abc import Callable
 
@@ -22,6 +23,9 @@ FORMATS = {torch.float16: 1, torch.bfloat16: 2}  # as in csrc/jobs.h
 FEWEST_NODES = 4096  # fewer stay in a core's cache, where converting costs more than it saves
 # Each step rounds once. Neighbours average those errors away, but not in trees and chains.
 MOST_STEPS, FEWEST_ENTRIES_PER_NODE = 16, 3.5
+# How many roundings may reach the result undamped. Steps that take weighted means keep a constant
+# column exact, so they are allowed more.
+MOST_ROUNDINGS, MOST_ROUNDINGS_OF_MEANS = 1.5, 6.0
 LARGEST_ITERATE = 2.0**15
 # How far the bound on an iterate may lie below or above the input's largest value.
 LEAST_GROWTH, MOST_GROWTH = 2.0**-5, 2.0**12
@@ -41,6 +45,7 @@ def column_scales(
         and topology.id_count >= FEWEST_ENTRIES_PER_NODE * topology.rows
         and 2 <= len(plan.steps) <= MOST_STEPS
         and plan.clamp is None
+        and _rounds_little(plan)
         and plan.dropout < 1
         and x.numel() > 0
         and _C.has_halves(device.on_host(x))
@@ -66,10 +71,22 @@ def _column_peaks(x: Tensor) -> Tensor:
     return peaks
 
 
+def _rounds_little(plan: Plan) -> bool:
+    """Follows a constant column, and the error of one rounding for each iterate, to the result."""
+    if any(a < 0 or b < 0 or c for a, b, c in plan.steps):  # such terms may cancel
+        return False
+    value, error = 1.0, 0.0
+    for a, b, _ in plan.steps:
+        value, error = a * value + b, a * (error + value)
+    means = all(math.isclose(a + b, 1) for a, b, _ in plan.steps)
+    return error <= value * (MOST_ROUNDINGS_OF_MEANS if means else MOST_ROUNDINGS)
+
+
 def _plan_growth(plan: Plan) -> float:
-    """How far the steps can raise the largest value if Â only averages; infinite if they cancel."""
-    if any(a < 0 or b < 0 or c for a, b, c in plan.steps):
-        return torch.inf
+    """How far the steps can raise the largest value if Â only averages.
+
+    It is infinite if an iterate would be too small to keep its precision.
+    """
     bounds = [1.0]
     for a, b, _ in plan.steps[:0:-1] if plan.adjoint else plan.steps[:-1]:
         bounds.append(a / (1 - plan.dropout) * bounds[-1] + (0 if plan.adjoint else b))

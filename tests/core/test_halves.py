@@ -113,3 +113,12 @@ def test_a_batch_is_propagated_as_its_members_are(device):
     graph, h = skewed(device), torch.randn(2, N, 5, device=device).half()
     z, _ = with_gradients(lambda h: fastppr.appnp(h, graph), h)
     assert torch.equal(z[1], fastppr.appnp(h[1], graph))
+
+
+@pytest.mark.parametrize("coefficients", [[0] * 16 + [1], [0.05] + [0.95 / 16] * 16])
+def test_long_polynomials_on_a_mesh_where_roundings_pile_up(device, coefficients):
+    ids = torch.arange(N).view(64, -1)
+    edges = torch.cat([torch.stack([ids, ids.roll(1, axis)]).flatten(1) for axis in (0, 1)], 1)
+    graph = fastppr.Graph(torch.cat([edges, edges.flip(0)], 1).to(device))
+    h = torch.ones(N, 1, device=device).half()
+    assert_within_three_roundings(lambda h: fastppr.propagate(h, graph, coefficients), h, h)
