@@ -63,7 +63,7 @@ def run(
 def _pick_route(h: Tensor, values: Tensor | None, plan: Plan) -> Route:
     """All steps run in one fused call, unless autograd must see them one by one."""
     steps = plan.steps
-    if not steps or (len(steps) == 1 and _skips_product(steps[0].a)):
+    if not steps or (len(steps) == 1 and plan.clamp is None and _skips_product(steps[0].a)):
         return _step_by_step
     if plan.coefficients is not None:
         # The kernels take coefficients as numbers, and reading them from a GPU would wait.

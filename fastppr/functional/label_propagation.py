@@ -165,8 +165,6 @@ def _operator(graph: Graph | Operator) -> Operator:
 def _spread(
     y: Tensor, operator: Operator, K: int, beta: float, clamp: tuple[float, float] | None
 ) -> Tensor:
-    if K and beta == 0 and clamp is not None:
-        return y.clamp(*clamp)
     return recurrence.run(y, operator, Plan((Step(beta, 1 - beta),) * K, clamp=clamp))
 
 

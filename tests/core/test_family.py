@@ -108,3 +108,9 @@ def test_the_evidence_at_a_hub_is_not_clamped_away():
     assert hub[1] / hub[0] == pytest.approx(3, rel=1e-4)
     hub = fastppr.correct_and_smooth(torch.full((81, 2), 0.5), y[1:], leaves, star)[0]
     assert hub[1] > 2 * hub[0]
+
+
+@pytest.mark.parametrize("K", [1, 3])
+def test_labels_are_clamped_even_if_nothing_spreads(K):
+    y, graph = 3 * torch.randn(N, 2), Graph(random_edges(N, 80), N)
+    assert torch.equal(fastppr.label_propagation(y, graph, K=K, beta=0, clamp=True), y.clamp(0, 1))
