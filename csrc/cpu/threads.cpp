@@ -41,7 +41,7 @@ double seconds(clockid_t clock) {
 // libgomp stops spinning while it has more threads than there are cores, as its manual says under
 // GOMP_SPINCOUNT. A thread that has run a region keeps an idle pool until it ends.
 void stop_spinning_for(double duration, int threads) {
-  const int idle = omp_get_num_procs() - threads + 2;
+  const int idle = std::max(omp_get_num_procs() - threads, 0) + 2;
   if (idle > kMostIdleThreads) return;
   try {
     std::thread([=] {

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -99,3 +100,18 @@ def test_the_memory_guard_knows_a_containers_limit(tmp_path, membership, files):
         (tmp_path / name).write_text(text)
     assert memory.limit(tmp_path) == 1000
     assert memory.limit(tmp_path / "no container") > 2**28
+
+
+def test_many_threads_beside_busy_processes_keep_their_result(set_threads):
+    """Small calls use two of the threads, so more are shed than there are cores."""
+    set_threads(16)
+    graph, h = fastppr.Graph(random_edges(2000, 16_000), 2000), torch.randn(2000, 8)
+    wanted, end = fastppr.appnp(h, graph), time.monotonic() + 3
+    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
+    try:
+        while time.monotonic() < end:
+            assert torch.equal(fastppr.appnp(h, graph), wanted)
+    finally:
+        for process in busy:
+            process.kill()
+            process.wait()
