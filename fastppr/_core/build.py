@@ -43,6 +43,7 @@ def survey_gpus() -> list[str]:
 
     It is no part of `build_info`, because it starts CUDA, and a forked child could then use no GPU.
     """
+    lines = _C.survey_gpus()
     if torch.version.cuda is None:
-        return ["none, because this build of torch has no CUDA; the CPU needs nothing more"]
-    return _C.survey_gpus()
+        lines.insert(0, "none, because this build of torch has no CUDA; the CPU needs nothing more")
+    return lines
