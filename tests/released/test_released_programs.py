@@ -1,4 +1,4 @@
-"""Pickles and programs that release 0.1.0 wrote open, and give the results that they gave then."""
+"""Pickles and programs that a release wrote open, and give the results that they gave then."""
 
 from pathlib import Path
 
@@ -7,17 +7,15 @@ import torch
 
 import fastppr.nn
 
-FOLDER = Path(__file__).parent / "0.1.0"
+
+@pytest.fixture(scope="module")
+def inputs(folder):
+    return torch.load(folder / "inputs.pt", weights_only=True)
 
 
 @pytest.fixture(scope="module")
-def inputs():
-    return torch.load(FOLDER / "inputs.pt", weights_only=True)
-
-
-@pytest.fixture(scope="module")
-def modules():
-    return torch.load(FOLDER / "modules.pt", weights_only=False)
+def modules(folder):
+    return torch.load(folder / "modules.pt", weights_only=False)
 
 
 def test_a_graph_and_sparse_features(inputs):
@@ -45,14 +43,22 @@ def test_pickled_layers(inputs, modules, name):
 @pytest.mark.parametrize(
     "load",
     [
-        lambda: torch.jit.load(FOLDER / "scripted.pt"),
-        lambda: torch.export.load(FOLDER / "exported.pt2").module(),
+        lambda folder: torch.jit.load(folder / "scripted.pt"),
+        lambda folder: torch.export.load(folder / "exported.pt2").module(),
     ],
     ids=["scripted", "exported"],
 )
-def test_programs(inputs, load):
+def test_programs(folder, inputs, load):
     x = inputs["x"].clone().requires_grad_()
-    z = load()(x, inputs["edges"])
+    z = load(folder)(x, inputs["edges"])
     torch.testing.assert_close(z, inputs["expected"]["layer"])
     wanted = fastppr.nn.APPNP(3, 0.2)(x, inputs["edges"])
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (z, wanted)))
+
+
+def test_named_graphs_and_densely_held_features():
+    inputs = torch.load(Path(__file__).parent / "0.2.0" / "inputs.pt", weights_only=True)
+    scores, names = fastppr.top_pagerank(inputs["named"], ["n3"], 5)
+    assert names == [["n3", "n1", "n22", "n12", "n9"]]
+    torch.testing.assert_close(scores, inputs["expected"]["ranked"][0])
+    assert torch.equal(inputs["dense"].to_dense(), inputs["x"])
