@@ -9,6 +9,9 @@
 
 namespace fastppr {
 
+// Bytes between what different threads write. Processors fetch cache lines in pairs.
+constexpr int kApart = 128;
+
 class Stop {
  public:
   // `wanted` is asked now and then, and only on the thread that made this object.
@@ -40,7 +43,7 @@ class Stop {
   const std::function<bool()> wanted_;
   const std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point next_ = Clock::now() + kInterval;
-  std::atomic<bool> stopped_{false};
+  alignas(kApart) std::atomic<bool> stopped_{false};
 };
 
 }  // namespace fastppr

@@ -1,7 +1,6 @@
 // Binds the preparation of graphs on the host.
 #pragma once
 
-#include "../cpu/threads.h"
 #include "../graph/build.h"
 #include "../graph/locality.h"
 #include "common.h"
@@ -23,18 +22,19 @@ void bind_building(py::module_& module) {
 
   py::class_<EdgeList>(module, "EdgeList", py::module_local())
       .def(py::init([](Address row, Address column, int64_t count, int64_t rows, int64_t columns,
-                       bool square, int loops) {
-        return EdgeList{at<int32_t>(row), at<int32_t>(column), count, rows, columns,
-                        square,           Loops(loops)};
+                       bool square, int loops, int threads) {
+        return EdgeList{at<int32_t>(row), at<int32_t>(column), count,  rows, columns,
+                        square,           Loops(loops),        threads};
       }));
 
   module.def("arrange", [](const EdgeList& edges, Address sequence) {
     return to_tuple(
         until_interrupted([&](Stop& stop) { return arrange(edges, at<int32_t>(sequence), stop); }));
   });
-  module.def("arrange_lengths", [](Address lengths, int64_t rows, Address sequence) {
-    return to_tuple(without_gil(
-        [&] { return arrange_lengths(at<uint32_t>(lengths), rows, at<int32_t>(sequence)); }));
+  module.def("arrange_lengths", [](Address lengths, int64_t rows, Address sequence, int threads) {
+    return to_tuple(without_gil([&] {
+      return arrange_lengths(at<uint32_t>(lengths), rows, at<int32_t>(sequence), threads);
+    }));
   });
 
   module.def("fill_entries", [](const EdgeList& edges, Address rank, Address offsets, bool ids,
@@ -50,7 +50,7 @@ void bind_building(py::module_& module) {
   module.def(
       "same_ids",
       [](Address narrow, Address wide, int64_t count, int threads) {
-        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, usable_threads(threads));
+        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, threads);
       },
       py::call_guard<py::gil_scoped_release>());
 

@@ -42,7 +42,7 @@ const Backend* host_backend = host_backends().back();
 
 Context context_of(Where where) {
   const Fields f(where, 4);
-  return {f.integer(0) != 0, usable_threads(f.integer(1)), int(f.integer(2)), f.address(3)};
+  return {f.integer(0) != 0, int(f.integer(1)), int(f.integer(2)), f.address(3)};
 }
 
 const Backend& backend_for(const Context& context) {
@@ -142,12 +142,10 @@ void bind_kernels(py::module_& module) {
     without_gil([&] { backend->column_dots(job); });
   });
 
-  module.def(
-      "column_peaks", [](Address x, int64_t rows, int64_t width, int threads, Address peaks) {
-        without_gil([&] {
-          column_peaks(at<int16_t>(x), rows, width, usable_threads(threads), at<int16_t>(peaks));
-        });
-      });
+  module.def("column_peaks", [](Address x, int64_t rows, int64_t width, int threads,
+                                Address peaks) {
+    without_gil([&] { column_peaks(at<int16_t>(x), rows, width, threads, at<int16_t>(peaks)); });
+  });
 
   module.def("permute", [](Where where, const Matrix& matrix, Address values, Address output) {
     run(&Backend::permute, Permute{context_of(where), matrix, at(values), at(output)});

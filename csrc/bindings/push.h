@@ -44,7 +44,8 @@ void bind_push(py::module_& module) {
         until_interrupted([&](Stop& stop) { return PushRows(graph, job, workspaces, stop); });
     py::array_t<int64_t> lengths(queries), nodes(rows.entries());
     py::array_t<float> scores(nodes.size());
-    rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data());
+    rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data(),
+               workspaces.size());
     return py::make_tuple(lengths, nodes, scores);
   });
 }

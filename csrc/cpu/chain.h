@@ -4,10 +4,16 @@
 #include "memory.h"
 #include "step.h"
 #include "strategy.h"
-#include "trial.h"
 
 namespace fastppr {
 namespace {
+
+// What the threads of one group share.
+struct Group {
+  Team team;
+  void* memory;
+  std::atomic<int32_t>* summed_parts;  // see complete_hubs
+};
 
 // N vectors of the caller's columns.
 //
@@ -26,7 +32,9 @@ class Panel {
     }
   }
 
-  void run(Team& team, const Strategy& strategy) const {
+  // A barrier must come before the group's memory is used again.
+  void run(Group& group, const Strategy& strategy) const {
+    Team& team = group.team;
     const Matrix& m = job_.matrix;
     pack(team.share(m.columns), strategy.prefetching);
     if (team.member == 0) pack_zero_rows();
@@ -35,15 +43,13 @@ class Panel {
     for (int64_t k = 0; k < job_.step_count; ++k) {
       if (team.stopping()) return;
       const Rows<T, V, S, N> pass{plan_pass(job_, buffers_, k), strategy.streaming};
-      share_tiles(m, team, [&](Range tiles) { run_tiles(job_, pass, tiles); });
-      team.barrier();
-      if (m.hub_count == 0) continue;
-      const Range hubs = team.share(m.hub_count);
-      for (int64_t h = hubs.begin; h < hubs.end; ++h) pass.finish_hub(m.hubs[h]);
+      share_tiles(m, team, [&](Range tiles) {
+        run_tiles(job_, pass, tiles);
+        complete_hubs(m, tiles, group.summed_parts, [&](const Hub& hub) { pass.finish_hub(hub); });
+      });
       team.barrier();
     }
     unpack(team.share(m.rows), strategy.prefetching);
-    team.barrier();
   }
 
  private:
@@ -139,52 +145,52 @@ class Panel {
 
 // Runs the Panel instance for `vectors`, which are at most N.
 template <class T, class V, class S, int N>
-void run_panel(const Chain& job, Range vectors, void* memory, Team& team,
-               const Strategy& strategy) {
+void run_panel(const Chain& job, Range vectors, Group& group, const Strategy& strategy) {
   if constexpr (N > 1) {
     if (vectors.end - vectors.begin < N) {
-      return run_panel<T, V, S, N - 1>(job, vectors, memory, team, strategy);
+      return run_panel<T, V, S, N - 1>(job, vectors, group, strategy);
     }
   }
-  Panel<T, V, S, N>(job, vectors.begin, memory).run(team, strategy);
+  Panel<T, V, S, N>(job, vectors.begin, group.memory).run(group, strategy);
 }
 
 template <class T, class V, class S>
-void run_panels(const Chain& job, int threads, bool own) {
+void run_panels(const Chain& job, Split split) {
   constexpr int kLanes = sizeof(V) / sizeof(T);
   constexpr int kMost = sizeof(V) < FASTPPR_VECTOR_BYTES ? 1 : most_vectors(sizeof(S));
-  const int64_t vectors = divide_up(job.width, kLanes);
-  const Strategy strategy = strategy_for(job, vectors, sizeof(S), threads, own);
+  const int64_t vectors = divide_up(job.width, kLanes), hubs = job.matrix.hub_count;
+  const Strategy strategy = strategy_for(job, vectors, sizeof(S), split);
   Buffers<T> unused;
   const size_t bytes = carve(job, divide_up(vectors, strategy.panels) * kLanes, nullptr, unused);
-  const Scratch scratch(bytes * (own ? strategy.threads : 1));
+  const Scratch scratch(bytes * strategy.groups);
+  std::vector<std::atomic<int32_t>> summed_parts(hubs * strategy.groups);
   auto work = [&](Team& team) {
-    Team alone = team.alone();
-    const Range panels = own ? team.share(strategy.panels) : Range{0, strategy.panels};
+    const int groups = std::min(strategy.groups, team.size), number = team.group_number(groups);
+    Group group{team.group(groups), scratch.data + number * bytes,
+                summed_parts.data() + number * hubs};
+    const Range panels = piece(strategy.panels, number, groups);
     for (int64_t p = panels.begin; p < panels.end && !team.stopping(); ++p) {
-      run_panel<T, V, S, kMost>(job, piece(vectors, p, strategy.panels),
-                                scratch.data + (own ? team.member * bytes : 0), own ? alone : team,
-                                strategy);
+      if (p > panels.begin) group.team.barrier();
+      run_panel<T, V, S, kMost>(job, piece(vectors, p, strategy.panels), group, strategy);
     }
-    if (own) team.barrier();  // only the first member can notice Ctrl-C, so it stays
   };
   in_parallel(strategy.threads, work, job.context.stop);
 }
 
-// Uses the narrowest vector that holds a row, or else the widest there is. Threads with panels of
-// their own halve even a row that fits one vector, which halves what each must keep in cache.
+// Uses the narrowest vector that holds a row, or else the widest there is. Several groups halve
+// even a row that fits one vector, which halves what each must keep in cache.
 template <class T, int Bytes = sizeof(T)>
-void choose_vector(const Chain& job, int threads, bool own) {
+void choose_vector(const Chain& job, Split split) {
   using V = Vector<T, Bytes>;
   if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
-    const size_t held = own && threads > 1 ? 2 * Bytes : Bytes;
+    const size_t held = split.sharing != Sharing::kRows && split.threads > 1 ? 2 * Bytes : Bytes;
     if (job.width * sizeof(T) > held || job.format != Format::kFull) {
-      return choose_vector<T, 2 * Bytes>(job, threads, own);
+      return choose_vector<T, 2 * Bytes>(job, split);
     }
   } else if constexpr (kHasHalves && std::is_same_v<T, float>) {
-    if (job.format != Format::kFull) return run_panels<T, V, Halves<Bytes / 4>>(job, threads, own);
+    if (job.format != Format::kFull) return run_panels<T, V, Halves<Bytes / 4>>(job, split);
   }
-  run_panels<T, V, V>(job, threads, own);
+  run_panels<T, V, V>(job, split);
 }
 
 template <class T>
@@ -192,21 +198,14 @@ void chain(const Chain& job) {
   const Matrix& m = job.matrix;
   const int64_t row_bytes = job.width * (job.format == Format::kFull ? sizeof(T) : 2);
   const int64_t vectors = divide_up(job.width * sizeof(T), FASTPPR_VECTOR_BYTES);
-  const int64_t work = (m.entries + 2 * m.rows) * vectors;
-  const int threads = threads_for(work, job.context.threads);
-  // A second thread that is woken once for several steps can repay that, if its core is near.
-  const int64_t longer = work * std::min<int64_t>(job.step_count, 4);
-  const int sharers = std::max(threads, threads_for(longer, std::min(job.context.threads, 2)));
-  const bool expected = expects_own_panels(job, vectors, threads);
-  auto run = [&](bool other) {
-    const bool own = expected != other;
-    choose_vector<T>(job, own ? threads : sharers, own);
-  };
+  const Splits splits(job, vectors, row_bytes);
+  auto run = [&](int way) { choose_vector<T>(job, splits.ways[way]); };
   advise_huge_pages(job.output, m.rows * row_bytes);
-  if (sharers == 1 && row_bytes <= kOwnPanelBytes) return run(false);  // the ways are the same
-  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, vectors, sharers,
-             job.step_count, job.values != nullptr, job.dropout.seed != nullptr})
-      .run(run);
+  if (splits.count == 1) return run(0);
+  Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, vectors,
+             job.context.threads, job.step_count, job.values != nullptr,
+             job.dropout.seed != nullptr})
+      .run(splits.count, run);
 }
 
 }  // namespace

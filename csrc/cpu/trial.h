@@ -1,7 +1,7 @@
-// Chooses between two ways to split a job by timing them as they are used.
+// Chooses among the ways to split a job by timing them as they are used.
 //
-// Which is faster depends on how far apart the cores are: sharing rows can halve a call's time
-// between neighbouring cores and double it between chiplets, and threads move. Both give the same
+// Which is fastest depends on how far apart the cores are: sharing rows can halve a call's time
+// between neighbouring cores and double it between chiplets, and threads move. All give the same
 // bits.
 #pragma once
 
@@ -13,6 +13,8 @@
 
 namespace fastppr {
 namespace {
+
+constexpr int kMostWays = 4;
 
 class Trial {
  public:
@@ -27,36 +29,50 @@ class Trial {
     return record;
   }
 
-  // Calls work(way), with `way` 0 for the expected winner or 1 for the other.
+  // Calls work(way) for one of `count` ways, of which way 0 is expected to win.
   template <class Work>
-  void run(Work work) {
-    const int best = best_way();
-    const bool probing = until_probe_-- == 0;
-    const int way = probing ? !best : best;
+  void run(int count, Work work) {
+    const int best = best_way(count);
+    int chosen = best;
+    for (int way = 0; way < count; ++way) {
+      if (way != best && --ways_[way].wait < 0 && chosen == best) chosen = way;
+    }
     const auto start = std::chrono::steady_clock::now();
-    work(way);
+    work(chosen);
     const double took =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     // Interruptions only add time, so believe a fast call at once and a slow one little by little.
-    cost_[way] = probing || cost_[way] == 0 ? took : std::min(took, cost_[way] * kRise);
-    if (probing) {
-      const double loss = std::max(cost_[0], cost_[1]) / std::min(cost_[0], cost_[1]) - 1;
-      until_probe_ = kShortestWait + int(std::min(kLongestWait, loss / kProbingShare));
+    Way& way = ways_[chosen];
+    way.cost = chosen != best || way.cost == 0 ? took : std::min(took, way.cost * kRise);
+    if (best_way(count) != best) {
+      ways_[best].wait = kShortestWait;  // noise may have caused the change
+    } else if (chosen != best) {
+      const double loss = way.cost / ways_[best].cost - 1;
+      way.wait = kShortestWait + int(std::min(kLongestWait, (count - 1) * loss / kProbingShare));
     }
-    if (best_way() != best) until_probe_ = kShortestWait;  // noise may have caused the change
   }
 
  private:
-  int best_way() const { return cost_[1] > 0 && cost_[1] < cost_[0]; }
-
   static constexpr int kShortestWait = 4;        // calls
   static constexpr double kRise = 1.1;           // per call
-  static constexpr double kProbingShare = 0.01;  // of all time, lost to retrying the slower way
+  static constexpr double kProbingShare = 0.01;  // of all time, lost to retrying the slower ways
   static constexpr double kLongestWait = 256;    // calls
 
+  struct Way {
+    double cost = 0;  // in seconds, or 0 until it has run
+    int wait = 3;     // calls until it is tried; the first ones warm the caches
+  };
+
+  int best_way(int count) const {
+    int best = 0;
+    for (int way = 1; way < count; ++way) {
+      if (ways_[way].cost > 0 && ways_[way].cost < ways_[best].cost) best = way;
+    }
+    return best;
+  }
+
   uint64_t key_ = 0;
-  double cost_[2] = {};
-  int until_probe_ = 3;  // the first calls warm the caches
+  Way ways_[kMostWays];
 };
 
 }  // namespace

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <numeric>
 #include <stdexcept>
 
 #include "../cpu/memory.h"
 #include "../cpu/threads.h"
 #include "../mask.h"
+#include "owners.h"
 
 namespace fastppr {
 namespace {
@@ -17,8 +19,8 @@ namespace {
 constexpr int64_t kWindow = 4096;
 constexpr int64_t kEdgesBetweenLooks = 1 << 20;  // at whether to stop
 
-// Counters of fewer rows stay in cache. Otherwise they are fetched this many edges ahead.
-constexpr int64_t kFewestRowsToPrefetch = 32768, kAhead = 24;
+// Counters of fewer rows stay in cache, and are not prefetched.
+constexpr int64_t kFewestRowsToPrefetch = 32768;
 
 // The element for `node`, or another if that id is out of range, as it has yet to be checked.
 template <class T>
@@ -36,45 +38,62 @@ std::vector<T> on_huge_pages(int64_t size) {
   return array;
 }
 
-// Calls visit(row, column, id) for each entry, in the order that its row sums it.
-// prefetch(e) comes first, for each edge that has 2 · kAhead more after it. It must be inlined by
-// force, or GCC drops it as a call without effect.
-template <class Visit, class Prefetch>
-void for_each_entry(const EdgeList edges, Stop& stop, Visit visit, Prefetch prefetch) {
-  const int64_t last_prefetch = edges.rows < kFewestRowsToPrefetch ? 0 : edges.count - 2 * kAhead;
-  const bool single_loops = edges.loops == Loops::kKeep || edges.loops == Loops::kReplace;
-  std::vector<uint32_t> loop_ids(edges.loops == Loops::kNone ? 0 : edges.rows);
-  std::iota(loop_ids.begin(), loop_ids.end(), uint32_t(edges.count));
-  for (int64_t e = 0; e < edges.count; ++e) {
-    if (e % kEdgesBetweenLooks == 0) stop.check();
-    if (e < last_prefetch) prefetch(e);
-    const int32_t row = edges.row[e], column = edges.column[e];
-    if (row < 0 || row >= edges.rows || column < 0 || column >= edges.columns) {
-      throw std::invalid_argument("an edge names a node that is out of range");
+// Every thread reads all the edges, so it takes more of them to repay one.
+int threads_to_sort(const EdgeList& edges) { return threads_for(edges.count / 4, edges.threads); }
+
+// Calls visit(state, column, id) for each entry, in the order that its row sums it. `states` [rows]
+// holds each row's state, which is first set to start(node). `prefetch` is as in `for_own_edges`.
+template <class State, class Start, class Visit, class Prefetch>
+void for_each_entry(const EdgeList& shared_edges, State* states, Stop& stop, Start start,
+                    Visit visit, Prefetch prefetch) {
+  const bool adds_loops = shared_edges.loops != Loops::kNone;
+  const std::unique_ptr<uint32_t[]> loops(new uint32_t[adds_loops ? shared_edges.rows : 0]);
+  std::atomic<bool> out_of_range{false};
+  auto work = [&, loop_ids = loops.get()](Team& team) {
+    const EdgeList edges = shared_edges;  // a copy that no store can alias
+    const bool single_loops = edges.loops == Loops::kKeep || edges.loops == Loops::kReplace;
+    const Range nodes = team.share(edges.rows);
+    for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+      states[node] = start(node);
+      if (adds_loops) loop_ids[node] = uint32_t(edges.count + node);
     }
-    if (row != column || !single_loops) {
-      visit(row, column, uint32_t(e));
-    } else if (edges.loops == Loops::kKeep) {
-      loop_ids[row] = uint32_t(e);
+    team.barrier();
+    auto visit_edge = [&](uint32_t e) __attribute__((always_inline)) {
+      const int32_t row = edges.row[e], column = edges.column[e];
+      if (row < 0 || row >= edges.rows || column < 0 || column >= edges.columns) {
+        out_of_range = true;
+      } else if (row != column || !single_loops) {
+        visit(states[row], column, e);
+      } else if (edges.loops == Loops::kKeep) {
+        loop_ids[row] = e;
+      }
+    };
+    const bool prefetching = edges.rows >= kFewestRowsToPrefetch;
+    for_own_edges(team, edges.row, edges.count, prefetching, visit_edge, prefetch);
+    team.barrier();
+    if (!adds_loops || team.stopping()) return;
+    for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+      visit(states[node], int32_t(node), loop_ids[node]);
     }
-  }
-  for (size_t node = 0; node < loop_ids.size(); ++node) {
-    visit(int32_t(node), int32_t(node), loop_ids[node]);
-  }
+  };
+  in_parallel(threads_to_sort(shared_edges), work, &stop);
+  stop.check();
+  if (out_of_range) throw std::invalid_argument("an edge names a node that is out of range");
 }
 
-std::vector<int32_t> sort_windows(const uint32_t* lengths, int64_t rows, const int32_t* sequence) {
-  std::vector<int32_t> order(rows);
+// Fills one window of `order` and `rank`, and leaves each row's length at the end of its `offsets`.
+void sort_window(Arrangement& a, Range rows, const uint32_t* lengths, const int32_t* sequence) {
   auto node_at = [&](int64_t i) { return sequence ? sequence[i] : int32_t(i); };
   auto key = [&](int32_t node) { return std::min<uint32_t>(lengths[node], kTileEntries); };
-  for (int64_t begin = 0; begin < rows; begin += kWindow) {
-    const int64_t end = std::min(rows, begin + kWindow);
-    int32_t starts[kTileEntries + 2] = {};
-    for (int64_t i = begin; i < end; ++i) ++starts[key(node_at(i)) + 1];
-    std::partial_sum(std::begin(starts), std::end(starts), starts);
-    for (int64_t i = begin; i < end; ++i) order[begin + starts[key(node_at(i))]++] = node_at(i);
+  int32_t starts[kTileEntries + 2] = {};
+  for (int64_t i = rows.begin; i < rows.end; ++i) ++starts[key(node_at(i)) + 1];
+  std::partial_sum(std::begin(starts), std::end(starts), starts);
+  for (int64_t i = rows.begin; i < rows.end; ++i) {
+    const int32_t node = node_at(i), row = int32_t(rows.begin + starts[key(node)]++);
+    a.order[row] = node;
+    a.rank[node] = row;
+    a.offsets[row + 1] = lengths[node];
   }
-  return order;
 }
 
 void cut_tiles(Arrangement& a) {
@@ -102,24 +121,30 @@ void cut_tiles(Arrangement& a) {
 }  // namespace
 
 Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop) {
-  auto lengths = on_huge_pages<uint32_t>(edges.rows);
+  const Scratch scratch(edges.rows * sizeof(uint32_t));
+  uint32_t* const lengths = reinterpret_cast<uint32_t*>(scratch.data);
   for_each_entry(
-      edges, stop, [&](int32_t row, int32_t, uint32_t) { ++lengths[row]; },
-      [&](int64_t e) __attribute__((always_inline)) {
-        __builtin_prefetch(&element(lengths.data(), edges.row[e + 2 * kAhead], edges.rows));
+      edges, lengths, stop, [](int64_t) { return 0u; },
+      [](uint32_t& length, int32_t, uint32_t) { ++length; },
+      [=](uint32_t far, uint32_t) __attribute__((always_inline)) {
+        __builtin_prefetch(&element(lengths, edges.row[far], edges.rows));
       });
-  return arrange_lengths(lengths.data(), edges.rows, sequence);
+  return arrange_lengths(lengths, edges.rows, sequence, edges.threads);
 }
 
-Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence) {
+Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence,
+                            int threads) {
   Arrangement a;
-  a.order = sort_windows(lengths, rows, sequence);
+  a.order.resize(rows);
   a.rank = on_huge_pages<int32_t>(rows);
   a.offsets.resize(rows + 1);
-  for (int64_t row = 0; row < rows; ++row) {
-    a.rank[a.order[row]] = int32_t(row);
-    a.offsets[row + 1] = a.offsets[row] + lengths[a.order[row]];
-  }
+  in_parallel(threads_for(rows, threads), [&](Team& team) {
+    const Range windows = team.share(divide_up(rows, kWindow));
+    for (int64_t w = windows.begin; w < windows.end; ++w) {
+      sort_window(a, {w * kWindow, std::min(rows, (w + 1) * kWindow)}, lengths, sequence);
+    }
+  });
+  std::partial_sum(a.offsets.begin(), a.offsets.end(), a.offsets.begin());
   cut_tiles(a);
   return a;
 }
@@ -129,41 +154,51 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
   struct Cursor {
     uint32_t next, end;
   };
-  auto cursors = on_huge_pages<Cursor>(edges.rows);
-  for (int64_t node = 0; node < edges.rows; ++node) {
-    cursors[node] = {uint32_t(offsets[rank[node]]), uint32_t(offsets[rank[node] + 1])};
-  }
-  int64_t written = 0;
+  const Scratch scratch(edges.rows * sizeof(Cursor));
+  Cursor* const cursors = reinterpret_cast<Cursor*>(scratch.data);
   for_each_entry(
-      edges, stop,
-      [&](int32_t row, int32_t column, uint32_t id) {
-        Cursor& cursor = cursors[row];
-        if (cursor.next == cursor.end) return;
-        output[cursor.next++] = ids ? int32_t(id) : edges.square ? rank[column] : column;
-        ++written;
+      edges, cursors, stop,
+      [=](int64_t node) {
+        return Cursor{uint32_t(offsets[rank[node]]), uint32_t(offsets[rank[node] + 1])};
       },
-      [&](int64_t e) __attribute__((always_inline)) {
-        __builtin_prefetch(&element(cursors.data(), edges.row[e + 2 * kAhead], edges.rows));
-        __builtin_prefetch(output +
-                           element(cursors.data(), edges.row[e + kAhead], edges.rows).next);
-        if (!ids) __builtin_prefetch(&element(rank, edges.column[e + kAhead], edges.rows));
+      [=, square = edges.square](Cursor& cursor, int32_t column, uint32_t id) {
+        const uint32_t place = cursor.next;
+        if (place == cursor.end) return;
+        cursor.next = place + 1;
+        output[place] = ids ? int32_t(id) : square ? rank[column] : column;
+      },
+      [=](uint32_t far, uint32_t near) __attribute__((always_inline)) {
+        __builtin_prefetch(&element(cursors, edges.row[far], edges.rows));
+        __builtin_prefetch(output + element(cursors, edges.row[near], edges.rows).next);
+        if (!ids) __builtin_prefetch(&element(rank, edges.column[near], edges.rows));
       });
-  if (written != offsets[edges.rows]) throw std::invalid_argument("the edges changed while in use");
-  std::fill_n(output + written, kIndexSlack, 0);
+  if (!std::all_of(cursors, cursors + edges.rows, [](Cursor c) { return c.next == c.end; })) {
+    throw std::invalid_argument("the edges changed while in use");
+  }
+  std::fill_n(output + offsets[edges.rows], kIndexSlack, 0);
 }
 
 bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop) {
-  uint64_t balance = 0;
-  for (int64_t e = 0; e < edges.count; ++e) {
-    if (e % kEdgesBetweenLooks == 0) stop.check();
+  auto imbalance = [&](int64_t e) {
     const uint64_t a = uint32_t(edges.row[e]), b = uint32_t(edges.column[e]);
-    uint64_t salt = 0;
-    if (weights) {
-      std::memcpy(&salt, weights + e, sizeof(salt));
-      salt = mix64(salt);
+    const uint64_t there = mix64(a << 32 | b), back = mix64(b << 32 | a);
+    if (!weights) return there - back;
+    uint64_t bits;
+    std::memcpy(&bits, weights + e, sizeof(bits));
+    return mix64(there + mix64(bits)) - mix64(back + mix64(bits));
+  };
+  std::atomic<uint64_t> balance{0};
+  auto work = [&](Team& team) {
+    const Range mine = team.share(edges.count);
+    for (int64_t e = mine.begin; e < mine.end && !team.stopping();) {
+      uint64_t sum = 0;
+      for (const int64_t end = std::min(mine.end, e + kEdgesBetweenLooks); e < end; ++e) {
+        sum += imbalance(e);
+      }
+      balance += sum;
     }
-    balance += mix64(mix64(a << 32 | b) + salt) - mix64(mix64(b << 32 | a) + salt);
-  }
+  };
+  in_parallel(threads_for(edges.count, edges.threads), work, &stop);
   return balance == 0;
 }
 

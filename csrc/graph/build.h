@@ -21,6 +21,7 @@ struct EdgeList {
   int64_t count, rows, columns;
   bool square;
   Loops loops;
+  int threads;  // that may work on them
 };
 
 struct Arrangement {
@@ -36,7 +37,8 @@ struct Arrangement {
 Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop);
 
 // The same from the `lengths` [rows] of the nodes' rows, for edges that lie on a GPU.
-Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence);
+Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence,
+                            int threads);
 
 // Writes each entry's column, or its id, to `output` [entries + kIndexSlack].
 void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,

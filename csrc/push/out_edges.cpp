@@ -5,13 +5,10 @@
 #include <stdexcept>
 
 #include "../cpu/memory.h"
-#include "../cpu/threads.h"
+#include "../graph/owners.h"
 
 namespace fastppr {
 namespace {
-
-// Edges between two looks at whether to stop.
-constexpr int64_t kBlock = 4096;
 
 struct Survey {
   bool sorted, in_range;
@@ -35,25 +32,32 @@ Survey survey(const WalkEdges& edges, int threads) {
   return {sorted, in_range};
 }
 
-// Calls visit(e) in order for the edges of each source. Each thread scans all the edges and takes
-// those of its own nodes, which needs no table for each thread. It prefetches counters[source].
+// Calls visit(e) in order for the edges of each source. It prefetches counters[source].
 template <class Visit>
 void for_each_edge(const WalkEdges& edges, const uint32_t* counters, int threads, Stop& stop,
                    Visit visit) {
-  constexpr int kAhead = 16;
+  auto prefetch = [&](uint32_t, uint32_t near) __attribute__((always_inline)) {
+    __builtin_prefetch(counters + edges.source[near]);
+  };
+  in_parallel(
+      threads,
+      [&](Team& team) { for_own_edges(team, edges.source, edges.count, true, visit, prefetch); },
+      &stop);
+}
+
+// Of edges that are sorted by source. Each node starts where the sources first reach it.
+void find_starts(const WalkEdges& edges, uint32_t* offsets, int threads) {
   in_parallel(threads, [&](Team& team) {
-    const Range nodes = team.share(edges.nodes);
-    uint32_t mine[kBlock];
-    for (int64_t begin = 0; begin < edges.count && !stop.poll(); begin += kBlock) {
-      int count = 0;
-      for (int64_t e = begin; e < std::min(edges.count, begin + kBlock); ++e) {
-        mine[count] = uint32_t(e);
-        count += uint64_t(edges.source[e] - nodes.begin) < uint64_t(nodes.end - nodes.begin);
-      }
-      for (int i = 0; i < count; ++i) {
-        if (i + kAhead < count) __builtin_prefetch(counters + edges.source[mine[i + kAhead]]);
-        visit(mine[i]);
-      }
+    const Range nodes = team.share(edges.nodes + 1);
+    const int32_t* const end = edges.source + edges.count;
+    const int32_t* next = std::lower_bound(edges.source, end, nodes.begin);
+    const int32_t* const last = std::lower_bound(next, end, nodes.end - 1);
+    if (nodes.begin == nodes.end) return;
+    // Each node's last edge marks its end, and a node without edges ends where the one before does.
+    offsets[nodes.begin] = uint32_t(next - edges.source);
+    for (; next < last; ++next) offsets[*next + 1] = uint32_t(next + 1 - edges.source);
+    for (int64_t node = nodes.begin + 1; node < nodes.end; ++node) {
+      offsets[node] = std::max(offsets[node], offsets[node - 1]);
     }
   });
 }
@@ -76,18 +80,14 @@ OutEdges::OutEdges(const WalkEdges& edges, int threads, Stop& stop)
   advise_huge_pages(offsets.data(), (nodes + 2) * sizeof(uint32_t));
   std::vector<double> weights;
   if (found.sorted) {
-    // Each node's last edge marks its end, and a node without edges ends where the one before does.
     offsets.resize(nodes + 1);
-    for (int64_t e = 0; e < count; ++e) offsets[edges.source[e] + 1] = uint32_t(e + 1);
-    for (int64_t node = 0; node < nodes; ++node) {
-      offsets[node + 1] = std::max(offsets[node + 1], offsets[node]);
-    }
+    find_starts(edges, offsets.data(), threads);
   } else {
     weights.resize(edges.weight ? count : 0);
     sort_by_source(edges, weights.data(), threads, stop);
   }
   if (edges.weight && !stop.stopped()) {
-    divide_weights(found.sorted ? edges.weight : weights.data(), edges.undirected);
+    divide_weights(found.sorted ? edges.weight : weights.data(), edges.undirected, threads);
   }
 }
 
@@ -111,14 +111,14 @@ void OutEdges::sort_by_source(const WalkEdges& edges, double* weights, int threa
 // The bound on an undirected graph needs limits that are at most proportional to the weighted
 // degrees. Dividing these by the median weight makes the weights' unit irrelevant. The mean would
 // not do: one huge weight would shrink all other limits, and no query would stay local.
-void OutEdges::divide_weights(const double* weights, bool undirected) {
+void OutEdges::divide_weights(const double* weights, bool undirected, int threads) {
   const double unit = undirected && count > 0 ? median(weights, count) : 1;
   shares.resize(count);
   std::vector<int64_t> limits(nodes);
-  for (int32_t node = 0; node < nodes; ++node) {
+  auto divide = [&](int32_t node) {
     const double *begin = weights + offsets[node], *end = weights + offsets[node + 1];
     limits[node] = limit(node);
-    if (begin == end) continue;
+    if (begin == end) return;
     const double largest = *std::max_element(begin, end);  // dividing by it prevents overflow
     double total = 0;
     for (const double* w = begin; w < end; ++w) total += *w / largest;
@@ -127,7 +127,11 @@ void OutEdges::divide_weights(const double* weights, bool undirected) {
     if (undirected && weighted < limits[node]) {
       limits[node] = std::max<int64_t>(int64_t(weighted) & ~int64_t(1), 2);
     }
-  }
+  };
+  in_parallel(threads, [&](Team& team) {
+    const Range mine = team.share(nodes);
+    for (int64_t node = mine.begin; node < mine.end; ++node) divide(int32_t(node));
+  });
   limits_ = std::move(limits);
 }
 

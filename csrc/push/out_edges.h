@@ -38,7 +38,7 @@ class OutEdges {
 
  private:
   void sort_by_source(const WalkEdges& edges, double* weights, int threads, Stop& stop);
-  void divide_weights(const double* weights, bool undirected);
+  void divide_weights(const double* weights, bool undirected, int threads);
 
   std::unique_ptr<int32_t[]> sorted_targets_;
   std::vector<int64_t> limits_;

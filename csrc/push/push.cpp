@@ -5,10 +5,8 @@
 // On an undirected graph, the rest of all residuals can add at most eps · degree to it.
 #include "push.h"
 
-#include <chrono>
 #include <cmath>
 #include <stdexcept>
-#include <thread>
 
 #include "../cpu/threads.h"
 #include "select.h"
@@ -130,7 +128,7 @@ PushRows::PushRows(const OutEdges& graph, const PushJob& job,
   // Neighbouring queries often reach the same nodes, so a thread takes several in a row.
   const int64_t threads = handles.size();
   const int64_t turn = std::clamp<int64_t>(job.queries / (16 * threads), 1, 32);
-  std::atomic<int64_t> next{0}, finished{0};
+  alignas(kApart) std::atomic<int64_t> next{0};
   std::atomic<bool> out_of_memory{false};
   const auto serve = [&](std::shared_ptr<PushWorkspace>& workspace) {
     if (!workspace) workspace = std::make_shared<PushWorkspace>(graph);
@@ -144,36 +142,39 @@ PushRows::PushRows(const OutEdges& graph, const PushJob& job,
       }
     }
   };
-  in_parallel(int(threads), [&](Team& team) {
+  auto work = [&](Team& team) {
     try {
       serve(handles[team.member]->workspace);
     } catch (const std::bad_alloc&) {
       out_of_memory = true;
       stop.request();
     }
-    ++finished;
-    // Only the calling thread hears Ctrl-C, so it keeps listening while the others work.
-    while (team.member == 0 && finished < team.size && !stop.poll()) std::this_thread::yield();
-  });
+  };
+  in_parallel(int(threads), work, &stop);
   if (out_of_memory) throw std::bad_alloc();
 }
 
-int64_t PushRows::entries() const {
+int64_t PushRows::entries_before(int64_t query) const {
   int64_t total = 0;
-  for (const Row& row : rows_) total += row.length;
+  for (int64_t q = 0; q < query; ++q) total += rows_[q].length;
   return total;
 }
 
-void PushRows::write(int64_t* lengths, int64_t* nodes, float* scores) const {
-  for (const Row& row : rows_) {
-    *lengths++ = row.length;
-    const uint64_t* const keys = row.home->keys() + row.begin;
-    for (int64_t i = 0; i < row.length; ++i) {
-      const uint64_t key = by_node_ ? swap_halves(keys[i]) : keys[i];
-      *nodes++ = node_of(key);
-      *scores++ = float(inflow_of(key) * row.scale);
+void PushRows::write(int64_t* lengths, int64_t* nodes, float* scores, int threads) const {
+  in_parallel(threads_for(entries(), threads), [&](Team& team) {
+    const Range queries = team.share(rows_.size());
+    int64_t at = entries_before(queries.begin);
+    for (int64_t query = queries.begin; query < queries.end; ++query) {
+      const Row& row = rows_[query];
+      lengths[query] = row.length;
+      const uint64_t* const keys = row.home->keys() + row.begin;
+      for (int64_t i = 0; i < row.length; ++i, ++at) {
+        const uint64_t key = by_node_ ? swap_halves(keys[i]) : keys[i];
+        nodes[at] = node_of(key);
+        scores[at] = float(inflow_of(key) * row.scale);
+      }
     }
-  }
+  });
 }
 
 }  // namespace fastppr

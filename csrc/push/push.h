@@ -51,11 +51,13 @@ class PushRows {
   PushRows(const OutEdges& graph, const PushJob& job, const std::vector<WorkspaceHandle*>& handles,
            Stop& stop);
 
-  int64_t entries() const;
+  int64_t entries() const { return entries_before(rows_.size()); }
   // Writes the rows' lengths [queries], and their nodes and scores [entries].
-  void write(int64_t* lengths, int64_t* nodes, float* scores) const;
+  void write(int64_t* lengths, int64_t* nodes, float* scores, int threads) const;
 
  private:
+  int64_t entries_before(int64_t query) const;
+
   struct Row {
     const PushWorkspace* home;
     int64_t begin, length;

@@ -16,8 +16,8 @@ def edge_list(topology: Topology, transposed: bool) -> tuple[object, Tensor]:
     count = host.shape[1]
     ends = [(host.data_ptr() + 4 * count, topology.rows), (host.data_ptr(), topology.columns)]
     (row, rows), (column, columns) = reversed(ends) if transposed else ends
-    rule = SELF_LOOPS.index(topology.self_loops)
-    return _C.EdgeList(row, column, count, rows, columns, topology.square, rule), host
+    rule, threads = SELF_LOOPS.index(topology.self_loops), torch.get_num_threads()
+    return _C.EdgeList(row, column, count, rows, columns, topology.square, rule, threads), host
 
 
 class Layout:
@@ -40,7 +40,8 @@ class Layout:
             edges, _host = edge_list(topology, transposed)
             arranged = _C.arrange(edges, near)
         else:
-            arranged = _C.arrange_lengths(lengths.ctypes.data, len(lengths), near)
+            threads = torch.get_num_threads()
+            arranged = _C.arrange_lengths(lengths.ctypes.data, len(lengths), near, threads)
         self._order, self._rank, self._offsets, tiles, hubs, parts = arranged
         self.rows, self.entries = len(self._order), int(self._offsets[-1])
         self.columns = topology.rows if transposed else topology.columns

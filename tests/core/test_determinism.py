@@ -7,6 +7,7 @@ import torch
 from support import assert_same_bits, with_gradients
 
 import fastppr
+from fastppr.graph import operator_of
 
 
 def clustered(n=40_000, count=300_000):
@@ -22,16 +23,43 @@ def clustered(n=40_000, count=300_000):
 )
 def test_any_thread_count(set_threads, width, weighted, dropout):
     edges, n = clustered(count=1_100_000 if width == 3 else 100_000)
+    edges[1, :30_000] = 0  # Several threads sum this hub's parts.
     graph = fastppr.Graph(edges, n, torch.rand(edges.shape[1]) if weighted else None)
     h = torch.randn(n, width)
-    results = []
-    for threads in (1, 2, 3, 5):
+
+    def results():
+        return with_gradients(lambda h: fastppr.appnp(h, graph, 2, 0.1, dropout, seed=1), h)
+
+    set_threads(1)
+    wanted = results()
+    graph.reorder()  # Later, it would start the trials anew.
+    for threads in (1, 2, 3, 5, 16):
         set_threads(threads)
-        for _ in range(4):  # enough for both ways of splitting the work to be tried
-            results.append(
-                with_gradients(lambda h: fastppr.appnp(h, graph, 2, 0.1, dropout, seed=1), h)
-            )
-            assert_same_bits(results.pop() if len(results) > 1 else results[0], results[0])
+        for _ in range(6):  # enough for every way of splitting the work to be tried
+            assert_same_bits(results(), wanted)
+
+
+@pytest.mark.parametrize("self_loops", ["none", "keep", "add"])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_any_thread_count_prepares_the_same_graph(set_threads, self_loops, in_order):
+    edges, n = clustered()
+    edges[0, ::50] = edges[1, ::50]
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    weight, h = torch.rand(300_000).repeat(2), torch.randn(n, 1)
+    if in_order:
+        order = edges[0].argsort()
+        edges, weight = edges[:, order], weight[order]
+
+    def results(threads):
+        set_threads(threads)
+        graph = fastppr.Graph(edges, n, weight, self_loops=self_loops)
+        assert operator_of(graph).undirected
+        yield from with_gradients(lambda h: fastppr.appnp(h, graph, 2, dropout=0.5, seed=1), h)
+        yield from fastppr.top_pagerank(graph, range(0, n, 20), 16, eps=1e-3)
+
+    wanted = list(results(1))
+    for threads in (2, 7):
+        assert_same_bits(results(threads), wanted)
 
 
 def test_reordering_changes_no_bit(device):

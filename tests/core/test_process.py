@@ -2,16 +2,16 @@
 
 import _thread
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
 import torch
-from support import random_edges
+from support import random_edges, with_gradients
 
 import fastppr
 from fastppr._core import memory
@@ -102,16 +102,27 @@ def test_the_memory_guard_knows_a_containers_limit(tmp_path, membership, files):
     assert memory.limit(tmp_path / "no container") > 2**28
 
 
-def test_many_threads_beside_busy_processes_keep_their_result(set_threads):
-    """Small calls use two of the threads, so more are shed than there are cores."""
-    set_threads(16)
-    graph, h = fastppr.Graph(random_edges(2000, 16_000), 2000), torch.randn(2000, 8)
-    wanted, end = fastppr.appnp(h, graph), time.monotonic() + 3
-    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
-    try:
-        while time.monotonic() < end:
-            assert torch.equal(fastppr.appnp(h, graph), wanted)
-    finally:
-        for process in busy:
-            process.kill()
-            process.wait()
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has threads")
+@pytest.mark.parametrize("threads", [8, 16])
+def test_a_steady_loop_starts_no_thread(set_threads, threads):
+    """These jobs want teams of many sizes, and torch's operator between them wants the whole pool."""
+    set_threads(threads)
+    edges, large = random_edges(3000, 70_000), torch.randn(1_000_000)
+    h, weight = torch.randn(3000, 24), torch.rand(70_000)
+    graph, layer = fastppr.Graph(edges, 3000), fastppr.nn.APPNP(2, 0.1, 0.5)
+    features = fastppr.SparseFeatures(torch.rand(3000, 100).sub(0.9).relu())
+    jobs = {
+        "a chain": lambda: with_gradients(lambda h: layer(h[:, :3], edges), h),
+        "weights": lambda: with_gradients(lambda w: layer(h, graph, w), weight),
+        "features": lambda: fastppr.sparse_linear(features, h[:100], 0.5),
+        "dropout": lambda: fastppr.dropout(h, 0.5),
+        "ppnp": lambda: fastppr.ppnp(h.repeat(1, 3), graph, 0.5),
+        "preparing": lambda: fastppr.Graph(edges, 3000),
+        "the push": lambda: fastppr.top_pagerank(graph, [0, 1, 2], 5, eps=1e-3),
+    }
+    for job in (*jobs.values(), large.exp):
+        job()
+    pool = set(os.listdir("/proc/self/task"))
+    for name, job in [*jobs.items()] * 3:
+        job(), large.exp()
+        assert set(os.listdir("/proc/self/task")) <= pool, name
