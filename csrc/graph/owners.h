@@ -1,16 +1,47 @@
 // Shares a counting sort of edges between threads.
 //
 // Each thread reads every edge's key, and visits the edges of its own keys in order. So the sort is
-// stable and needs neither a table for each thread nor an atomic counter. Reading a key costs about
-// a tenth of placing its edge, which bounds what threads gain.
+// stable and needs neither a table for each thread nor an atomic counter. Reading all the keys
+// bounds the gain: each of 16 threads does about a seventh of one thread's work.
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 
 #include "../cpu/threads.h"
+#include "../matrix.h"
 
 namespace fastppr {
 namespace {
+
+// The keys of one member. They are hashed in runs of 128, whose counters fill whole cache lines.
+// Ranges of keys would not do, since many graphs number their hubs first.
+class OwnKeys {
+ public:
+  explicit OwnKeys(const Team& team) {
+    const Range hashes = team.share(1 << 16);
+    low_ = uint16_t(hashes.begin);
+    span_ = uint16_t(hashes.end - hashes.begin);
+  }
+
+  // Bit i says whether keys[i] is this member's, for i below `count`, which is at most 64.
+  FASTPPR_INLINE uint64_t among(const int32_t* keys, int count) const {
+    uint8_t owned[64] = {};
+    for (int i = 0; i < count; ++i) {  // in 16 bits, which every instruction set vectorises
+      owned[i] = uint16_t(uint16_t(keys[i] >> 7) * 40503u - low_) < span_;
+    }
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i += 8) {
+      uint64_t eight;
+      std::memcpy(&eight, owned + i, 8);
+      bits |= (eight * 0x0102040810204080u >> 56) << i;  // gathers the lowest bit of each byte
+    }
+    return bits;
+  }
+
+ private:
+  uint16_t low_, span_;
+};
 
 // Calls visit(e) for this member's share of the edges, whose `keys` [count] need not be in range.
 // Before that it calls prefetch(far, near) with two edges that are still to come, if there are any.
@@ -28,11 +59,7 @@ void for_own_edges(const Team& team, const int32_t* keys, int64_t count, bool pr
     }
   };
 
-  // Keys are hashed in runs of 128, whose counters fill whole cache lines. Ranges of keys would not
-  // do, since many graphs number their hubs first.
-  const Range own = team.share(int64_t(1) << 32);
-  const uint32_t low = uint32_t(own.begin), span = uint32_t(own.end - own.begin);
-  auto owns = [=](uint32_t key) { return (key >> 7) * 0x9e3779b1u - low < span; };
+  const OwnKeys own(team);
   uint32_t mine[2 * kBlock];
   int found = 0;
   for (int64_t begin = 0; begin < count && !team.stopping(); begin += kBlock) {
@@ -41,12 +68,13 @@ void for_own_edges(const Team& team, const int32_t* keys, int64_t count, bool pr
       visit_all(end - begin, [=](int64_t i) { return uint32_t(begin + i); });
       continue;
     }
-    for (int64_t e = begin; e < end; ++e) {
-      mine[found] = uint32_t(e);
-      found += owns(keys[e]);
+    for (int64_t e = begin; e < end; e += 64) {
+      uint64_t bits = end - e >= 64 ? own.among(keys + e, 64) : own.among(keys + e, end - e);
+      for (; bits; bits &= bits - 1) mine[found++] = uint32_t(e + __builtin_ctzll(bits));
     }
     if (found < kBlock && end < count) continue;
-    visit_all(std::exchange(found, 0), [&](int64_t i) { return mine[i]; });
+    visit_all(found, [&](int64_t i) { return mine[i]; });
+    found = 0;
   }
 }
 
