@@ -16,7 +16,7 @@ test: $(VENV)/tools
 # The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC 12
 # or later, on Linux.
 CHECKED_CORE := build kernels cuda_kernels halves dropout determinism graph bad_input cache sorting \
-	gpu gpu_interfaces pretend_gpu
+	gpu gpu_interfaces pretend_gpu eager_cost
 CHECKED_TESTS := $(CHECKED_CORE:%=tests/core/test_%.py) tests/pagerank/test_push.py \
 	tests/training/test_captured_training.py
 test-checked: $(VENV)/tools

@@ -121,11 +121,11 @@ def instruction_sets() -> list[tuple[str, int, list[str]]]:
     sets = [("baseline", 16, [])]
     x86 = output_of(*CXX, "-dumpmachine").startswith("x86_64")
     if x86:
-        sets.append(("avx2", 32, ["-mavx2", "-mfma", "-mf16c"]))
+        sets.append(("avx2", 32, ["-mavx2", "-mfma"]))
     if CHECKED:
         sets.append(("avx512", 64, ["-Wno-psabi"]))
     elif x86:
-        sets.append(("avx512", 64, ["-mavx512f", "-mavx512vl", "-mfma", "-mf16c"]))
+        sets.append(("avx512", 64, ["-mavx512f", "-mavx512vl", "-mfma"]))
     return sets
 
 

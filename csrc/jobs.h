@@ -23,8 +23,12 @@ struct Step {
   double a, b, c;
 };
 
-// How a Chain's input and output are stored.
-enum class Format { kFull, kFloat16, kBfloat16 };
+// How a Chain's numbers are stored. Sums are always of the job's precision.
+enum class Format {
+  kFull,
+  kBfloat16Ends,  // the input and the output, of a job in float
+  kBfloat16       // the iterates too; this takes two steps or more, no c and no clamp
+};
 
 // K steps of x[k+1] = clamp(a[k] Â[k] x[k] + b[k] input + c[k] x[k-1]) from x[0] = input, where
 // Â[k] = diag(left) · (the matrix under mask first_step + k) · diag(right).
@@ -32,9 +36,6 @@ enum class Format { kFull, kFloat16, kBfloat16 };
 //
 // With `adjoint`, the steps and their masks run backwards as g[j+1] = a Â g[j], and the output is
 // g[K] + Σ b g[j]. On the transposed matrix that is the gradient of the above (no c, no clamp).
-//
-// With a 16-bit format the sums are in float, and the iterates are kept as float16. The caller
-// picks `column_scales` so that they stay in its range. It takes two steps or more, no c, no clamp.
 struct Chain {
   Context context;
   Matrix matrix;
@@ -52,12 +53,7 @@ struct Chain {
   Dropout dropout;
   void* workspace;  // Backend::workspace bytes, aligned to 16
   Format format = Format::kFull;
-  // [2, width + kScalePadding]: what each column is multiplied by on the way in, and on the way
-  // out.
-  const float* column_scales = nullptr;
 };
-
-constexpr int kScalePadding = 16;  // zeros, so that scales can be read in whole vectors
 
 // output[id] = a · mask(id) · ⟨by_row[row], by_column[column]⟩ for each entry: the gradient of one
 // step to the matrix's values. Ids without an entry are not written.
@@ -90,6 +86,16 @@ struct Drop {
   Dropout dropout;
 };
 
+// Sets *differs to 1 unless two arrays hold the same words, and otherwise leaves it.
+struct Compare {
+  Context context;
+  const uint32_t* kept;  // [count]
+  const void* given;     // [count] of 32 bits, or of 64 if `wide`
+  int64_t count;
+  bool wide;
+  int32_t* differs;  // in the host's memory, which a GPU can reach if it is pinned
+};
+
 // output[column] = Σ x[row, column] · y[row, column] in float64, in an order that depends on the
 // number of rows alone.
 struct ColumnDots {
@@ -106,7 +112,7 @@ struct Backend {
   void (*edge_dots)(const EdgeDots&);
   void (*permute)(const Permute&);
   void (*drop)(const Drop&);
-  bool has_halves = false;                           // whether `chain` takes the 16-bit formats
+  void (*compare)(const Compare&);
   void (*column_dots)(const ColumnDots&) = nullptr;  // CPU only
 };
 

@@ -9,8 +9,8 @@
 //
 // Unpacking adds the caller's own input, so nodes whose scale is zero keep their teleport term.
 // V is a vector of T with +, scalar *, and the functions `multiply_add` and `clamped`.
-// S is a vector as the iterates hold it: V itself, or as many 16-bit numbers, with the conversions
-// `as_float16`, `to_float16`, `as_bfloat16` and `to_bfloat16`.
+// S is a vector as it is stored: V itself, or as many bfloat16 numbers, which have the conversions
+// `widened` and `nearest`.
 #pragma once
 
 #include <type_traits>
@@ -25,7 +25,7 @@ FASTPPR_INLINE V widened(S x) {
   if constexpr (std::is_same_v<S, V>) {
     return x;
   } else {
-    return x.as_float16();
+    return x.widened();
   }
 }
 
@@ -34,25 +34,14 @@ FASTPPR_INLINE S narrowed(V x) {
   if constexpr (std::is_same_v<S, V>) {
     return x;
   } else {
-    return S::to_float16(x);
+    return S::nearest(x);
   }
 }
 
-// The same for the caller's input and output, whose 16 bits may be of either format.
-template <class V, class S>
-FASTPPR_INLINE V decoded(Format format, S x) {
-  if constexpr (!std::is_same_v<S, V>) {
-    if (format == Format::kBfloat16) return x.as_bfloat16();
-  }
-  return widened<V>(x);
-}
-
-template <class S, class V>
-FASTPPR_INLINE S encoded(Format format, V x) {
-  if constexpr (!std::is_same_v<S, V>) {
-    if (format == Format::kBfloat16) return S::to_bfloat16(x);
-  }
-  return narrowed<S>(x);
+// The bits of the bfloat16 nearest to `x`, whose own bits are given. Ties go to even.
+template <class Floats, class Words>
+FASTPPR_INLINE Words nearest_bfloat16(Floats x, Words bits) {
+  return x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : Words{} + 0x7fc0;
 }
 
 // One step is its own adjoint form.
@@ -88,7 +77,7 @@ size_t carve(const Chain& job, int64_t stride, void* memory, Buffers<T>& buffers
     used += (elements * sizeof(T) + 127) / 128 * 128;
     return start;
   };
-  const bool halves = job.format != Format::kFull, backwards = runs_backwards(job);
+  const bool halves = job.format == Format::kBfloat16, backwards = runs_backwards(job);
   auto take_iterate = [&](int64_t rows) { return take(rows * stride / (halves ? 2 : 1)); };
   buffers.base = take_iterate(halves && backwards ? 0 : m.columns + 1);
   buffers.ping = take_iterate(m.rows + 1);
@@ -149,7 +138,7 @@ FASTPPR_INLINE T scale_of(const void* scales, int64_t node) {
   return scales ? static_cast<const T*>(scales)[node] : T(1);
 }
 
-// Packs `x`, one vector of the input times its column scales, at vector `at` of the buffers.
+// Packs `x`, one vector of the input, at vector `at` of the buffers.
 template <class T, class V, class S = V>
 FASTPPR_INLINE void pack_vector(bool backwards, const Buffers<T>& buffers, int64_t at, T right,
                                 V x) {
@@ -233,18 +222,18 @@ struct Unpacking {
     const V x = multiply_add(b, input, left * reinterpret_cast<const V*>(rows)[at]);
     return clamp ? clamped(x, low, high) : x;
   }
-
-  // For the 16-bit formats, with the scales that undo the packing.
-  template <class V>
-  FASTPPR_INLINE V vector(int64_t at, T left, V input, V scales) const {
-    return multiply_add(b, input, left * reinterpret_cast<const V*>(rows)[at] * scales);
-  }
 };
 
 // One element of a Drop job. Its position's low half is `i`; the high half is the mask's step.
 template <class T>
 FASTPPR_INLINE T after_dropout(const Mask& mask, uint32_t i, T x, T gate, T gain) {
   return (mask.keeps(i) & !(gate <= 0)) ? gain * x : T(0);
+}
+
+// Not zero if the arrays of a Compare job differ at `i`.
+FASTPPR_INLINE uint64_t difference_at(const Compare& job, int64_t i) {
+  return job.wide ? static_cast<const uint64_t*>(job.given)[i] ^ job.kept[i]
+                  : static_cast<const uint32_t*>(job.given)[i] ^ job.kept[i];
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 """What all layers share: running a plan on a graph in whatever form it arrives."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ._core import checks, graph_cache, graph_formats, recurrence
+from ._core import checks, device, graph_cache, graph_formats, recurrence
+from ._core.dropout import draw_seed
 from ._core.graph_formats import GraphInput
 from ._core.normalize import fixed_operator
 from ._core.operator import Operator
@@ -29,10 +31,38 @@ def run_on_any_graph(
     x: Tensor, graph: Any, edge_weight: Tensor | None, plan: Plan, options: LayerOptions
 ) -> Tensor:
     """`plan` on x [..., N, F]. A graph that is not a `Graph` is prepared once and cached."""
+    if not options.trusted and _is_edge_list_on_gpu(graph):
+        return _run_while_comparing(x, graph, edge_weight, plan, options)
     x, operator, weight = prepare(x, graph, edge_weight, options)
     z = recurrence.run(x, operator, plan, edge_weight=weight)
     # SciPy's float64 is no request for a precision.
     return z if weight is None or isinstance(graph, (Tensor, Graph)) else z.to(x.dtype)
+
+
+def _is_edge_list_on_gpu(graph: Any) -> bool:
+    is_dense = isinstance(graph, Tensor) and graph.layout is torch.strided
+    return is_dense and not device.on_host(graph) and is_plain(graph)
+
+
+def _run_while_comparing(
+    x: Tensor, edges: Tensor, edge_weight: Tensor | None, plan: Plan, options: LayerOptions
+) -> Tensor:
+    """Queues the steps before waiting to hear whether the graph is the cached one, as it seems.
+
+    Only a write that torch has not counted makes the call run twice.
+    """
+    key = draw_seed(plan.dropout, None, edges.device)
+
+    def run(doubt: device.Flag | None) -> Tensor:
+        promoted, operator, weight = _prepare(x, edges, edge_weight, options, doubt)
+        return recurrence.run(promoted, operator, plan, key=key, edge_weight=weight)
+
+    # An error that an outdated graph did not cause is raised again below.
+    with device.Flag() as changed, contextlib.suppress(ValueError):
+        z = run(changed)
+        if not changed.is_set():
+            return z
+    return run(None)
 
 
 def prepare(
@@ -65,7 +95,11 @@ def _check_agreement(graph: Graph, options: LayerOptions) -> None:
 
 
 def _prepare(
-    x: Tensor, graph: Any, edge_weight: Tensor | None, options: LayerOptions
+    x: Tensor,
+    graph: Any,
+    edge_weight: Tensor | None,
+    options: LayerOptions,
+    doubt: device.Flag | None = None,
 ) -> tuple[Tensor, Operator, Tensor | None]:
     checks.node_features("x", x)
     given = graph_formats.read(graph)
@@ -92,12 +126,12 @@ def _prepare(
         return x, Operator(topology, rule=rule), weight
 
     owner = given.indices[0] if isinstance(graph, (list, tuple)) else graph
-    entry = graph_cache.lookup(owner, given, nodes, loops, options.trusted)
+    entry = graph_cache.lookup(owner, given, nodes, loops, options.trusted, doubt)
     if weight is not None and weight.requires_grad:
         # Nothing derived from learned weights is kept: an optimiser may change them unseen.
         return x, Operator(entry.structure, rule=rule), weight
     operator = entry.operator(
-        rule, weight, options.trusted, lambda: _fixed(given, entry.structure, options)
+        rule, weight, options.trusted, doubt, lambda: _fixed(given, entry.structure, options)
     )
     return x, operator, None
 

@@ -47,12 +47,6 @@ void bind_building(py::module_& module) {
     return until_interrupted(
         [&](Stop& stop) { return is_symmetric(edges, at<double>(weights), stop); });
   });
-  module.def(
-      "same_ids",
-      [](Address narrow, Address wide, int64_t count, int threads) {
-        return same_ids(at<int32_t>(narrow), at<int64_t>(wide), count, threads);
-      },
-      py::call_guard<py::gil_scoped_release>());
 
   module.def("local_sequence", [](int64_t rows, Address offsets, Address indices) {
     return to_array<int32_t>(until_interrupted([&](Stop& stop) {

@@ -2,7 +2,6 @@
 // settings, and in a test build their emulation.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -52,34 +51,31 @@ void bind_launch_settings(py::module_& module) {
             sizes.rows = rows;
             sizes.entries = entries;
             sizes.tile_count = tiles;
-            return choose_launch(sizes, vectors, multiprocessors);
+            return choose_launch(sizes, vectors, {multiprocessors, true});
           }))
       .def_readonly("run", &Launch::run)
       .def_readonly("flight", &Launch::flight)
       .def_readonly("chunk", &Launch::chunk)
       .def_readonly("turns", &Launch::turns)
-      .def_readonly("blocks", &Launch::blocks)
-      .def("cut", [](const Launch& launch, unsigned rows, unsigned length) {
-        const Cut cut(rows, length, launch);
-        return std::pair(1 << cut.shift, cut.tasks);
-      });
-  module.attr("LAUNCH_SHAPE") =
-      std::map<std::string, int>{{"block", kBlock}, {"group", kGroup}, {"leaf", kLeaf}};
+      .def_readonly("blocks", &Launch::blocks);
 
   using Setting = std::optional<int>;
   module.def(
       "force_launch",
-      [](Setting run, Setting flight, Setting chunk, Setting turns, Setting prefetch) {
+      [](Setting run, Setting flight, Setting chunk, Setting turns, Setting prefetch,
+         Setting early) {
         forced_launch = {
             forced("run", run, [](int x) { return x >= 1 && x <= kWarp && !(x & (x - 1)); }),
             forced("flight", flight, [](int x) { return x == 4 || x == 8; }),
             forced("chunk", chunk, [](int x) { return x >= 1 && x <= kMostChunk; }),
             forced("turns", turns, [](int x) { return x >= 0; }),
             forced("prefetch", prefetch, [](int x) { return x == 0 || x == 1; }),
+            forced("early", early, [](int x) { return x == 0 || x == 1; }),
             -1};
       },
       py::arg("run") = py::none(), py::arg("flight") = py::none(), py::arg("chunk") = py::none(),
-      py::arg("turns") = py::none(), py::arg("prefetch") = py::none());
+      py::arg("turns") = py::none(), py::arg("prefetch") = py::none(),
+      py::arg("early") = py::none());
 }
 
 void bind_cuda(py::module_& module) {
@@ -94,6 +90,7 @@ void bind_cuda(py::module_& module) {
       },
       py::arg("order") = -1, py::arg("removed_barrier") = 0);
   module.def("take_emulated_launches", [] { return std::exchange(emulation.launches, {}); });
+  module.def("take_emulated_calls", [] { return std::exchange(emulation.calls, {}); });
 #endif
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "../backends.h"
-#include "../cpu/peaks.h"
 #include "../cpu/threads.h"
 #include "common.h"
 
@@ -59,12 +58,12 @@ void run(void (*Backend::*entry)(const Job&), Job job) {
 }
 
 // `plan` is a Plan of fastppr/_core/plan.py. `operands` are the addresses of the values, left and
-// right. `dense` holds the input, the output, their width, their Format, the column scales and the
-// seed. A backend that needs a workspace gets it from allocate(like, bytes).
+// right. `dense` holds the input, the output, their width, their Format and the seed. A backend
+// that needs a workspace gets it from allocate(like, bytes).
 void run_chain(Where where, const Matrix& matrix, py::handle operands, py::handle dense,
                py::handle plan, py::handle allocate, py::handle like) {
   enum { kSteps, kDropout, kTransposed, kAdjoint, kFirstStep, kClamp, kCoefficients, kPlanFields };
-  const Fields o(operands, 3), d(dense, 6), p(plan, kPlanFields);
+  const Fields o(operands, 3), d(dense, 5), p(plan, kPlanFields);
   const py::tuple given = py::reinterpret_borrow<py::object>(p[kSteps]);
   std::vector<Step> steps;
   steps.reserve(given.size());
@@ -78,8 +77,7 @@ void run_chain(Where where, const Matrix& matrix, py::handle operands, py::handl
   job.values = o.address(0), job.left = o.address(1), job.right = o.address(2);
   job.input = d.address(0), job.output = d.address(1), job.width = d.integer(2);
   job.format = Format(d.integer(3));
-  job.column_scales = static_cast<float*>(d.address(4));
-  job.dropout = {static_cast<int64_t*>(d.address(5)), p.real(kDropout)};
+  job.dropout = {static_cast<int64_t*>(d.address(4)), p.real(kDropout)};
   job.steps = steps.data(), job.step_count = steps.size();
   job.first_step = p.integer(kFirstStep), job.adjoint = p.integer(kAdjoint);
   if ((job.clamp = !p[kClamp].is_none())) {
@@ -129,9 +127,6 @@ void bind_kernels(py::module_& module) {
                                                  {at<int64_t>(seed), rate}});
              });
 
-  module.attr("SCALE_PADDING") = kScalePadding;
-  module.def("has_halves",
-             [](bool on_host) { return (on_host ? host_backend : device_backend())->has_halves; });
   module.def("release_threads", release_threads);
 
   // The CUDA backend has none, even where a test build runs it on the host.
@@ -142,9 +137,10 @@ void bind_kernels(py::module_& module) {
     without_gil([&] { backend->column_dots(job); });
   });
 
-  module.def("column_peaks", [](Address x, int64_t rows, int64_t width, int threads,
-                                Address peaks) {
-    without_gil([&] { column_peaks(at<int16_t>(x), rows, width, threads, at<int16_t>(peaks)); });
+  module.def("compare", [](Where where, Address kept, Address given, int64_t count, bool wide,
+                           Address differs) {
+    run(&Backend::compare, Compare{context_of(where), at<uint32_t>(kept), at(given), count, wide,
+                                   at<int32_t>(differs)});
   });
 
   module.def("permute", [](Where where, const Matrix& matrix, Address values, Address output) {

@@ -36,7 +36,7 @@ class Panel {
   void run(Group& group, const Strategy& strategy) const {
     Team& team = group.team;
     const Matrix& m = job_.matrix;
-    pack(team.share(m.columns), strategy.prefetching);
+    with_ends([&](auto end) { pack<decltype(end)>(team.share(m.columns), strategy.prefetching); });
     if (team.member == 0) pack_zero_rows();
     team.barrier();
     const auto run_tiles = choose_step<T, V, S, N>(job_, strategy.prefetching);
@@ -49,33 +49,40 @@ class Panel {
       });
       team.barrier();
     }
-    unpack(team.share(m.rows), strategy.prefetching);
+    with_ends([&](auto end) { unpack<decltype(end)>(team.share(m.rows), strategy.prefetching); });
   }
 
  private:
   static constexpr int kLanes = sizeof(V) / sizeof(T);
   static constexpr int kRowsAhead = 12;  // prefetch distance while renumbering
 
-  static constexpr bool kHalves = !std::is_same_v<S, V>;
-  using Element = std::conditional_t<kHalves, uint16_t, T>;  // of the input and the output
+  // Calls work(stored) with a vector of the type that the input and the output are made of.
+  template <class Work>
+  void with_ends(Work work) const {
+    if constexpr (std::is_same_v<S, V> && std::is_same_v<T, float>) {
+      if (job_.format != Format::kFull) return work(Halves<kLanes>{});
+    }
+    work(S{});
+  }
 
+  template <class End>
+  using Element = std::conditional_t<std::is_same_v<End, V>, T, uint16_t>;
+
+  template <class End>
   FASTPPR_INLINE V read(const Chain& job, int64_t at) const {
-    const Element* from = static_cast<const Element*>(job.input) + at;
+    const auto* from = static_cast<const Element<End>*>(job.input) + at;
     const bool whole = N > 1 || at + kLanes <= job.matrix.columns * job.width;
-    return decoded<V>(job.format, whole ? load<S>(from) : read_part(from, job.width));
+    return widened<V>(whole ? load<End>(from) : read_part<End>(from, job.width));
   }
 
   // Out of line, or every vector would pass through memory.
-  __attribute__((noinline, cold)) static S read_part(const Element* from, int64_t count) {
-    return load<S>(from, count);
+  template <class End>
+  __attribute__((noinline, cold)) static End read_part(const Element<End>* from, int64_t count) {
+    return load<End>(from, count);
   }
-  __attribute__((noinline, cold)) static void write_part(Element* to, S x, int64_t count) {
+  template <class End>
+  __attribute__((noinline, cold)) static void write_part(Element<End>* to, End x, int64_t count) {
     store(to, x, count);
-  }
-
-  // `side` is 0 for the way in and 1 for the way out.
-  FASTPPR_INLINE V column_scales(const Chain& job, int side, int v) const {
-    return load<V>(job.column_scales + side * (job.width + kScalePadding) + columns_[v]);
   }
 
   void pack_zero_rows() const {
@@ -86,6 +93,7 @@ class Panel {
     if (job_.step_count > 1) clear(buffers_.ping), clear(buffers_.pong);
   }
 
+  template <class End>
   __attribute__((noinline)) void pack(Range rows, bool prefetching) const {
     const Chain job = job_;
     const Buffers<T> buffers = buffers_;
@@ -94,24 +102,24 @@ class Panel {
       if (prefetching && row + kRowsAhead < rows.end) {
         const int64_t ahead = job.matrix.node_of_column(row + kRowsAhead) * job.width;
         for (int v = 0; v < N; ++v) {
-          __builtin_prefetch(static_cast<const Element*>(job.input) + ahead + columns_[v]);
+          __builtin_prefetch(static_cast<const Element<End>*>(job.input) + ahead + columns_[v]);
         }
       }
       const int64_t node = job.matrix.node_of_column(row);
       const T right = scale_of<T>(job.right, node);
       for (int v = 0; v < N; ++v) {
-        V x = read(job, node * job.width + columns_[v]);
-        if constexpr (kHalves) x *= column_scales(job, 0, v);
+        const V x = read<End>(job, node * job.width + columns_[v]);
         pack_vector<T, V, S>(backwards, buffers, row * N + v, right, x);
       }
       if (job.step_count > 1) pack_scales(job, buffers, row, node);
     }
   }
 
+  template <class End>
   __attribute__((noinline)) void unpack(Range nodes, bool prefetching) const {
     const Chain job = job_;
     const Unpacking<T> unpacking(job, buffers_);
-    Element* output = static_cast<Element*>(job.output);
+    auto* output = static_cast<Element<End>*>(job.output);
     for (int64_t node = nodes.begin; node < nodes.end; ++node) {
       if (prefetching && node + kRowsAhead < nodes.end) {
         const T* ahead = unpacking.rows + int64_t(job.matrix.rank[node + kRowsAhead]) * N * kLanes;
@@ -121,18 +129,12 @@ class Panel {
       const T left = scale_of<T>(job.left, node);
       for (int v = 0; v < N; ++v) {
         const int64_t at = node * job.width + columns_[v];
-        const V input = unpacking.needs_input() ? read(job, at) : V{};
-        S x;
-        if constexpr (kHalves) {
-          const V scales = column_scales(job, 1, v);
-          x = encoded<S>(job.format, unpacking.vector(row * N + v, left, input, scales));
-        } else {
-          x = unpacking.vector(row * N + v, left, input);
-        }
+        const V input = unpacking.needs_input() ? read<End>(job, at) : V{};
+        const End x = narrowed<End>(unpacking.vector(row * N + v, left, input));
         if (N > 1 || at + kLanes <= nodes.end * job.width) {
           store(output + at, x);
         } else {
-          write_part(output + at, x, job.width);
+          write_part<End>(output + at, x, job.width);
         }
       }
     }
@@ -184,11 +186,11 @@ void choose_vector(const Chain& job, Split split) {
   using V = Vector<T, Bytes>;
   if constexpr (Bytes < FASTPPR_VECTOR_BYTES) {
     const size_t held = split.sharing != Sharing::kRows && split.threads > 1 ? 2 * Bytes : Bytes;
-    if (job.width * sizeof(T) > held || job.format != Format::kFull) {
+    if (job.width * sizeof(T) > held || job.format == Format::kBfloat16) {
       return choose_vector<T, 2 * Bytes>(job, split);
     }
-  } else if constexpr (kHasHalves && std::is_same_v<T, float>) {
-    if (job.format != Format::kFull) return run_panels<T, V, Halves<Bytes / 4>>(job, split);
+  } else if constexpr (std::is_same_v<T, float>) {
+    if (job.format == Format::kBfloat16) return run_panels<T, V, Halves<Bytes / 4>>(job, split);
   }
   run_panels<T, V, V>(job, split);
 }
@@ -196,11 +198,11 @@ void choose_vector(const Chain& job, Split split) {
 template <class T>
 void chain(const Chain& job) {
   const Matrix& m = job.matrix;
-  const int64_t row_bytes = job.width * (job.format == Format::kFull ? sizeof(T) : 2);
+  const int64_t row_bytes = job.width * (job.format == Format::kBfloat16 ? 2 : sizeof(T));
   const int64_t vectors = divide_up(job.width * sizeof(T), FASTPPR_VECTOR_BYTES);
   const Splits splits(job, vectors, row_bytes);
   auto run = [&](int way) { choose_vector<T>(job, splits.ways[way]); };
-  advise_huge_pages(job.output, m.rows * row_bytes);
+  advise_huge_pages(job.output, m.rows * job.width * (job.format == Format::kFull ? sizeof(T) : 2));
   if (splits.count == 1) return run(0);
   Trial::of({int64_t(reinterpret_cast<intptr_t>(m.tiles)), m.entries, row_bytes, vectors,
              job.context.threads, job.step_count, job.values != nullptr,

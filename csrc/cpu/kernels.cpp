@@ -90,6 +90,23 @@ void drop(const Drop& job) {
   });
 }
 
+void compare(const Compare& shared_job) {
+  constexpr int64_t kBlock = 4096;  // between looks at whether a difference was found
+  std::atomic<bool> found{false};
+  in_parallel(threads_for(shared_job.count / 4, shared_job.context.threads), [&](Team& team) {
+    const Compare job = shared_job;
+    const Range mine = team.share(job.count);
+    for (int64_t begin = mine.begin; begin < mine.end && !found; begin += kBlock) {
+      uint64_t difference = 0;
+      for (int64_t i = begin, end = std::min(mine.end, begin + kBlock); i < end; ++i) {
+        difference |= difference_at(job, i);
+      }
+      if (difference) found = true;
+    }
+  });
+  if (found) *shared_job.differs = 1;
+}
+
 // Blocks of rows are added in order. In a block, kRows rows count as one long row, so that narrow
 // ones fill the vectors too.
 template <class T>
@@ -135,7 +152,7 @@ extern const Backend backend{FASTPPR_NAME(FASTPPR_ISA),
                              FASTPPR_BY_PRECISION(edge_dots),
                              FASTPPR_BY_PRECISION(permute),
                              FASTPPR_BY_PRECISION(drop),
-                             kHasHalves,
+                             compare,
                              FASTPPR_BY_PRECISION(column_dots)};
 }
 

@@ -8,10 +8,7 @@
 
 #include <algorithm>
 
-// clang-format off
-#include "halves.h"  // before passes.h, whose templates call its functions
-#include "../passes.h"
-// clang-format on
+#include "halves.h"
 #include "masking.h"
 #include "threads.h"
 
@@ -22,7 +19,6 @@ namespace {
 template <class T, class V, class S, int N>
 struct Rows : Pass<T> {
   bool streaming;
-  T one = 1;  // which the compiler must not know
 
   FASTPPR_INLINE const S* input(int32_t column) const {
     return reinterpret_cast<const S*>(this->in) + uint64_t(uint32_t(column)) * N;
@@ -77,10 +73,8 @@ struct Gather {
     return Weighted ? w[e] * widened<V>(x) : widened<V>(x);
   }
 
-  // Conversions share the adders' ports, so 16-bit numbers are added by the multipliers, times 1.
-  static FASTPPR_INLINE V add(const Work& pass, V sum, const T* w, int e, S x) {
-    if constexpr (!Weighted && std::is_same_v<S, V>) return sum + x;
-    return multiply_add(Weighted ? w[e] : pass.one, widened<V>(x), sum);
+  static FASTPPR_INLINE V add(V sum, const T* w, int e, S x) {
+    return Weighted ? multiply_add(w[e], widened<V>(x), sum) : sum + widened<V>(x);
   }
 
   static FASTPPR_INLINE void add_block(const Work& pass, const int32_t* columns, const T* w,
@@ -97,8 +91,8 @@ struct Gather {
       V even = term(w, 0, x[0][v]), odd = term(w, 1, x[1][v]);
 #pragma GCC unroll 3
       for (int e = 2; e < 8; e += 2) {
-        even = add(pass, even, w, e, x[e][v]);
-        odd = add(pass, odd, w, e + 1, x[e + 1][v]);
+        even = add(even, w, e, x[e][v]);
+        odd = add(odd, w, e + 1, x[e + 1][v]);
       }
       sum[v] += even + odd;
     }
@@ -117,7 +111,7 @@ struct Gather {
         if (Prefetching) pass.prefetch_after(columns + e);
         const S* x = pass.input(columns[e]);
 #pragma GCC unroll 8
-        for (int v = 0; v < N; ++v) sum[v] = add(pass, sum[v], w, e, x[v]);
+        for (int v = 0; v < N; ++v) sum[v] = add(sum[v], w, e, x[v]);
       };
       if constexpr (Remainder == kAnyRemainder) {
 #pragma GCC unroll 1

@@ -1,4 +1,4 @@
-// Eight 16-bit numbers, and their conversions to and from float (see passes.h).
+// A vector of bfloat16 numbers, and its conversions to and from float (see passes.h).
 #pragma once
 
 #include "vector.cuh"
@@ -6,25 +6,15 @@
 namespace fastppr {
 namespace {
 
-struct alignas(16) Halves {
+template <int Lanes>
+struct alignas(2 * Lanes) HalvesOf {
   using Element = uint16_t;
   using Number = float;
-  using Wide = Vector<float, 8>;
-  static constexpr int kLanes = 8;
+  using Wide = Vector<float, Lanes>;
+  static constexpr int kLanes = Lanes;
   uint32_t pairs[kLanes / 2];  // a register each; the first of a pair is the low half
 
-  FASTPPR_INLINE Wide as_float16() const {
-    Wide x;
-    for (int i = 0; i < kLanes; i += 2) from_float16_pair(pairs[i / 2], x[i], x[i + 1]);
-    return x;
-  }
-  static FASTPPR_INLINE Halves to_float16(Wide x) {
-    Halves halves;
-    for (int i = 0; i < kLanes; i += 2) halves.pairs[i / 2] = to_float16_pair(x[i], x[i + 1]);
-    return halves;
-  }
-
-  FASTPPR_INLINE Wide as_bfloat16() const {
+  FASTPPR_INLINE Wide widened() const {
     Wide x;
     for (int i = 0; i < kLanes; ++i) {
       const uint32_t bits = i % 2 ? pairs[i / 2] & 0xffff0000 : pairs[i / 2] << 16;
@@ -32,17 +22,19 @@ struct alignas(16) Halves {
     }
     return x;
   }
-  static FASTPPR_INLINE Halves to_bfloat16(Wide x) {
-    Halves halves{};
+
+  static FASTPPR_INLINE HalvesOf nearest(Wide x) {
+    HalvesOf halves{};
     for (int i = 0; i < kLanes; ++i) {
       uint32_t bits;
       memcpy(&bits, &x[i], sizeof(bits));
-      const uint32_t nearest = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // ties go to even
-      halves.pairs[i / 2] |= (x[i] == x[i] ? nearest : 0x7fc0) << 16 * (i % 2);
+      halves.pairs[i / 2] |= nearest_bfloat16(x[i], bits) << 16 * (i % 2);
     }
     return halves;
   }
 };
+
+using Halves = HalvesOf<8>;  // the 16 bytes of an iterate that one thread moves
 
 }  // namespace
 }  // namespace fastppr

@@ -58,19 +58,31 @@ __global__ void drop_kernel(Drop job) {
   });
 }
 
+__global__ void compare_kernel(Compare job) {
+  uint64_t difference = 0;
+  for_each_item(job.count, [&](int64_t i) { difference |= difference_at(job, i); });
+  if (difference) *job.differs = 1;
+}
+
+void compare(const Compare& job) {
+  constexpr int kMostBlocks = 2048;  // enough to fill a GPU; any warp may have to write to the host
+  Queue(job.context)
+      .launch(compare_kernel, grid_of(divide_up(job.count, kBlock), kMostBlocks), job);
+}
+
 template <class T>
 void edge_dots(const EdgeDots& job) {
-  launch(edge_dots_kernel<T>, job.context, grid_of(job.matrix.tile_count), kBlock, job);
+  Queue(job.context).launch(edge_dots_kernel<T>, grid_of(job.matrix.tile_count), job);
 }
 
 template <class T>
 void permute(const Permute& job) {
-  launch(permute_kernel<T>, job.context, grid_for(job.matrix.entries), kBlock, job);
+  Queue(job.context).launch(permute_kernel<T>, grid_for(job.matrix.entries), job);
 }
 
 template <class T>
 void drop(const Drop& job) {
-  launch(drop_kernel<T>, job.context, grid_for(job.size), kBlock, job);
+  Queue(job.context).launch(drop_kernel<T>, grid_for(job.size), job);
 }
 
 }  // namespace
@@ -82,7 +94,7 @@ extern const Backend backend{"cuda",
                              FASTPPR_BY_PRECISION(edge_dots),
                              FASTPPR_BY_PRECISION(permute),
                              FASTPPR_BY_PRECISION(drop),
-                             /*has_halves=*/true};
+                             compare};
 
 std::vector<std::string> survey_devices() { return survey_devices_for(drop_kernel<float>); }
 }  // namespace cuda

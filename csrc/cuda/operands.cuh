@@ -1,7 +1,6 @@
 // Moves one vector between a thread and the caller's rows, which have no padding.
 #pragma once
 
-#include "../passes.h"
 #include "halves.cuh"
 
 namespace fastppr {
@@ -13,7 +12,7 @@ __device__ bool has_whole_vectors(const void* rows, int64_t width) {
 }
 
 template <class S>
-__device__ Wide<S> read_input(const Chain& job, int64_t node, int64_t v) {
+__device__ Wide<S> read_as(const Chain& job, int64_t node, int64_t v) {
   using Element = typename S::Element;
   const int64_t column = v * S::kLanes;
   const Element* from = static_cast<const Element*>(job.input) + node * job.width + column;
@@ -25,15 +24,15 @@ __device__ Wide<S> read_input(const Chain& job, int64_t node, int64_t v) {
     for (int i = 0; i < S::kLanes; ++i) elements[i] = column + i < job.width ? from[i] : 0;
     memcpy(&x, elements, sizeof(S));
   }
-  return decoded<Wide<S>>(job.format, x);
+  return widened<Wide<S>>(x);
 }
 
 template <class S>
-__device__ void write_output(const Chain& job, int64_t node, int64_t v, Wide<S> result) {
+__device__ void write_as(const Chain& job, int64_t node, int64_t v, Wide<S> result) {
   using Element = typename S::Element;
   const int64_t column = v * S::kLanes;
   Element* to = static_cast<Element*>(job.output) + node * job.width + column;
-  const S x = encoded<S>(job.format, result);
+  const S x = narrowed<S>(result);
   if (has_whole_vectors<S>(job.output, job.width)) {
     *reinterpret_cast<S*>(to) = x;
     return;
@@ -45,14 +44,22 @@ __device__ void write_output(const Chain& job, int64_t node, int64_t v, Wide<S> 
   }
 }
 
-enum class Way { kIn, kOut };
+// The input and the output can be in bfloat16 although the iterates, of type S, are in float.
 
-// Only a chain of `Halves` has these.
-__device__ inline Halves::Wide column_scales(const Chain& job, Way way, int64_t v) {
-  const float* scales = job.column_scales + (way == Way::kOut ? job.width + kScalePadding : 0);
-  Halves::Wide x;
-  for (int i = 0; i < Halves::kLanes; ++i) x[i] = scales[v * Halves::kLanes + i];
-  return x;
+template <class S>
+__device__ Wide<S> read_input(const Chain& job, int64_t node, int64_t v) {
+  if constexpr (std::is_same_v<S, Vector<float>>) {
+    if (job.format != Format::kFull) return read_as<HalvesOf<S::kLanes>>(job, node, v);
+  }
+  return read_as<S>(job, node, v);
+}
+
+template <class S>
+__device__ void write_output(const Chain& job, int64_t node, int64_t v, Wide<S> result) {
+  if constexpr (std::is_same_v<S, Vector<float>>) {
+    if (job.format != Format::kFull) return write_as<HalvesOf<S::kLanes>>(job, node, v, result);
+  }
+  write_as<S>(job, node, v, result);
 }
 
 }  // namespace

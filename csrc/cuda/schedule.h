@@ -1,5 +1,5 @@
 // How a GPU shares out one step, and the rule that picks the launch settings. It is plain C++, so
-// any build can count the threads that a launch keeps busy.
+// any build can test the rule.
 //
 // A *sum* is one 16-byte vector of one row. It is always added up in the same way: each *leaf* of
 // kLeaf entries in order, and then the leaves in order. One thread may take all of a sum's leaves,
@@ -22,17 +22,23 @@ constexpr int kLeaf = 16;       // entries; fewer shorten the longest wait and n
 constexpr int kMostChunk = 32;  // vectors, or 512 bytes of a row
 static_assert(kLeaf * kWarp >= kTileEntries, "a warp can give each leaf of a row its own thread");
 
+struct Gpu {
+  int multiprocessors = 0;
+  bool launches_early = false;  // whether a step can start before the one before it has ended
+};
+
 struct Launch {
   int run;       // most leaves that one thread adds for one sum: 1, 2, 4, 8, 16 or 32
   int flight;    // gathers that a thread issues before it waits for one: 4 or 8
   int chunk;     // vectors of a row that a group's warps take; the other chunks follow in turn
   int turns;     // tasks that a warp takes, roughly; 0 launches spare warps as well
   int prefetch;  // 1 asks for what ends a row before its gathers, and 0 after them
+  int early;     // 1 launches early where the GPU can
   int blocks;    // for each group and chunk, which follows from the above
 };
 
 // Settings that replace the rule's wherever they are not negative, for tests and for tuning.
-inline Launch forced_launch{-1, -1, -1, -1, -1, -1};
+inline Launch forced_launch{-1, -1, -1, -1, -1, -1, -1};
 
 // The least n with 2ⁿ ≥ x, for x ≥ 1.
 FASTPPR_INLINE int log2_up(unsigned x) {
@@ -72,9 +78,9 @@ struct Cut {
 };
 
 // The one rule for launch settings. It needs only the matrix's sizes, which the host knows.
-inline Launch choose_launch(const Matrix& m, int64_t vectors, int multiprocessors) {
+inline Launch choose_launch(const Matrix& m, int64_t vectors, const Gpu& gpu) {
   constexpr int kResidentWarps = 32;  // on a multiprocessor, at 64 registers a thread
-  const int64_t warps = int64_t(multiprocessors) * kResidentWarps;
+  const int64_t warps = int64_t(gpu.multiprocessors) * kResidentWarps;
   auto unless_forced = [](int forced, int64_t chosen) { return forced < 0 ? int(chosen) : forced; };
   Launch launch;
 
@@ -82,10 +88,12 @@ inline Launch choose_launch(const Matrix& m, int64_t vectors, int multiprocessor
   launch.chunk = int(divide_up(vectors, chunks));
 
   // No thread should get more than a quarter of what each would have if the device shared all
-  // evenly.
+  // evenly. Narrow rows were measured to be faster with half.
+  constexpr int kNarrow = 4;  // vectors
   const int64_t fair_leaves = m.entries / kLeaf * vectors / (warps * kWarp);
+  const int64_t most_leaves = fair_leaves / (vectors <= kNarrow ? 2 : 4);
   int run = 1;
-  while (run < kWarp && 8 * run <= fair_leaves) run *= 2;
+  while (run < kWarp && 2 * run <= most_leaves) run *= 2;
   launch.run = unless_forced(forced_launch.run, run);
 
   // A row adds a thread for every `run` leaves, and a tile leaves half a task empty on average.
@@ -104,6 +112,7 @@ inline Launch choose_launch(const Matrix& m, int64_t vectors, int multiprocessor
   const bool shallow = waves > 0 && m.entries < 8 * m.rows;
   launch.flight = unless_forced(forced_launch.flight, shallow ? 4 : 8);
   launch.prefetch = unless_forced(forced_launch.prefetch, 1);
+  launch.early = gpu.launches_early && unless_forced(forced_launch.early, 1);
   return launch;
 }
 

@@ -118,12 +118,7 @@ __device__ void finish_sum(const StepArguments<S>& step, int part, int64_t row, 
   const int64_t node = job.matrix.order[row];
   const Wide<S> input = step.unpacking.needs_input() ? read_input<S>(job, node, v) : Wide<S>{};
   const Number<S> left = scale_of<Number<S>>(job.left, node);
-  if constexpr (std::is_same_v<S, Halves>) {
-    const Wide<S> scales = column_scales(job, Way::kOut, v);
-    write_output<S>(job, node, v, step.unpacking.vector(at, left, input, scales));
-  } else {
-    write_output<S>(job, node, v, step.unpacking.vector(at, left, input));
-  }
+  write_output<S>(job, node, v, step.unpacking.vector(at, left, input));
 }
 
 // The threads of a sum take its leaves in turn. After each round all of them add those, in order.
@@ -137,6 +132,10 @@ __device__ void run_task(const StepArguments<S>& step, const Mask& mask, const T
   const bool busy = row < tile.rows && v < step.vectors;
   const int length = tile.length;
   const uint32_t begin = uint32_t(tile.begin) + row * length;
+  if (step.launch.early && busy) {
+    prefetch(step.job.matrix.indices + begin + least(turn * kLeaf, length));
+  }
+  wait_for_previous();  // all before this reads only the matrix and the seed
   if (busy && turn == 0) prefetch_ending(step, int64_t(tile.row) + row, v);
 
   Wide<S> total{};
@@ -184,6 +183,7 @@ __global__ void __launch_bounds__(kBlock, resident_blocks<S>(Weighted, Dropped, 
     step_kernel(const StepArguments<S> step) {
   constexpr int kShiftBits = 3;  // a task's start and its shift share a register
   const Matrix& m = step.job.matrix;
+  let_next_start();
   const Mask mask(Dropped ? step.job.dropout : Dropout{}, step.pass.mask_step);
   const int lane = threadIdx.x % kWarp;
   const int warp = (blockIdx.x * kBlock + threadIdx.x) / kWarp, warps = gridDim.x * kBlock / kWarp;

@@ -2,15 +2,10 @@
 // work.
 #pragma once
 
-#ifdef FASTPPR_EMULATE
-#include "cuda_on_host.h"
-#else
-#include "runtime.cuh"
-#endif
-
 #include <cmath>
 
-#include "schedule.h"
+#include "../passes.h"
+#include "queue.cuh"
 
 namespace fastppr {
 namespace {
@@ -34,10 +29,6 @@ struct alignas(16) Vector {
   }
   friend FASTPPR_INLINE Vector operator*(T a, Vector x) {
     for (int i = 0; i < kLanes; ++i) x[i] *= a;
-    return x;
-  }
-  friend FASTPPR_INLINE Vector operator*(Vector x, Vector y) {
-    for (int i = 0; i < kLanes; ++i) x[i] *= y[i];
     return x;
   }
   friend FASTPPR_INLINE Vector multiply_add(T a, Vector x, Vector y) {

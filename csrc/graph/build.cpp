@@ -202,20 +202,4 @@ bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop) {
   return balance == 0;
 }
 
-bool same_ids(const int32_t* narrow, const int64_t* wide, int64_t count, int threads) {
-  constexpr int64_t kBlock = 4096;  // between looks at whether a difference was found
-  std::atomic<bool> same{true};
-  in_parallel(threads_for(count / 4, threads), [&](Team& team) {
-    const Range mine = team.share(count);
-    for (int64_t begin = mine.begin; begin < mine.end && same; begin += kBlock) {
-      int64_t difference = 0;
-      for (int64_t i = begin, end = std::min(mine.end, begin + kBlock); i < end; ++i) {
-        difference |= wide[i] ^ uint32_t(narrow[i]);
-      }
-      if (difference) same = false;
-    }
-  });
-  return same;
-}
-
 }  // namespace fastppr

@@ -48,7 +48,4 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
 // It compares 64-bit hashes, so it errs with a probability of 2⁻⁶⁴.
 bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop);
 
-// Whether `narrow` and `wide` hold the same numbers.
-bool same_ids(const int32_t* narrow, const int64_t* wide, int64_t count, int threads);
-
 }  // namespace fastppr

@@ -1,5 +1,6 @@
 """All that differs on a GPU: streams, capture, copies and waits."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 _PRECISIONS = {torch.float32: False, torch.float64: True}
+_LEGACY_STREAM = 0  # the handle of torch's default stream, which CUDA refuses to capture
 
 
 def has_kernels(device: torch.device) -> bool:
@@ -44,17 +46,61 @@ def refuse_capture(x: Tensor, what: str) -> None:
         )
 
 
-def launch(kernel: Callable[..., Any], like: Tensor, *arguments: Any) -> None:
-    """Runs a native kernel in the precision of `like`, on its device and the current stream."""
-    precision = _PRECISIONS.get(like.dtype)
+def launch(
+    kernel: Callable[..., Any], like: Tensor, *arguments: Any, dtype: torch.dtype | None = None
+) -> None:
+    """Runs a kernel on the device of `like` and the current stream, in its type or `dtype`."""
+    precision = _PRECISIONS.get(dtype or like.dtype)
     if precision is None:
         raise TypeError(f"the kernels take float32 or float64, got {like.dtype}")
     if like.is_cpu:
         kernel((precision, torch.get_num_threads(), -1, 0), *arguments)
+        return
+    index = like.get_device()
+    where = (precision, 1, index, _stream_handle(index))
+    if index == torch._C._cuda_getDevice():
+        kernel(where, *arguments)
     else:
-        with torch.cuda.device(like.device):
-            stream = torch.cuda.current_stream().cuda_stream
-            kernel((precision, 1, like.device.index, stream), *arguments)
+        with torch.cuda.device(index):
+            kernel(where, *arguments)
+
+
+def _stream_handle(index: int) -> int:
+    return torch._C._cuda_getCurrentRawStream(index)
+
+
+class Flag:
+    """A word of the host's memory that kernels may set. Leaving its block waits for them."""
+
+    def __init__(self) -> None:
+        self._word = ctypes.c_int32()
+        self._pinned: Tensor | None = None
+        self._last_kernel: torch.cuda.Event | None = None
+
+    def launch(self, kernel: Callable[..., Any], like: Tensor, *arguments: Any) -> None:
+        """Runs a kernel that takes the word's address last. All must run on one stream."""
+        on_gpu = not like.is_cpu
+        if (
+            on_gpu and self._pinned is None
+        ):  # A GPU can write to pinned memory, at the same address.
+            self._pinned = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=True)
+            self._word = ctypes.c_int32.from_address(self._pinned.data_ptr())
+        launch(kernel, like, *arguments, ctypes.addressof(self._word), dtype=torch.float32)
+        if on_gpu:
+            self._last_kernel = torch.cuda.current_stream(like.get_device()).record_event()
+
+    def is_set(self) -> bool:
+        """Waits for the flag's own kernels, and not for the work that was queued after them."""
+        if self._last_kernel is not None:
+            self._last_kernel.synchronize()
+            self._last_kernel = None
+        return bool(self._word)
+
+    def __enter__(self) -> "Flag":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.is_set()  # or a kernel could write to memory that has been freed
 
 
 def upload(arrays: Sequence[np.ndarray], device: torch.device) -> Sequence[Tensor]:
@@ -98,16 +144,16 @@ class Shared:
         """
         if self._written is None:
             return
-        if torch.cuda.is_current_stream_capturing():
+        handle = _stream_handle(self._device.index)
+        if handle != _LEGACY_STREAM and torch.cuda.is_current_stream_capturing():
             # It cannot wait for an event from outside, and need not: torch.cuda.graph has waited.
             replayed.add(self)
             self._protect(torch.cuda.default_stream(self._device))  # where replays usually run
-            return
-        stream = torch.cuda.current_stream(self._device)
-        if stream.cuda_stream not in self._admitted:
+        elif handle not in self._admitted:
+            stream = torch.cuda.current_stream(self._device)
             stream.wait_event(self._written)
             self._protect(stream)
-            self._admitted.add(stream.cuda_stream)
+            self._admitted.add(handle)
 
     def _protect(self, stream: torch.cuda.Stream) -> None:
         """Once freed, the memory is not reused until all that `stream` then holds has run."""

@@ -2,6 +2,9 @@
 
 An entry is served only if the caller's indices still equal its snapshot: writes through NumPy or
 `.data` do not raise torch's version counter. `trusted` callers let the counter stand in for that.
+A caller with a `doubt` gets the entry on the counter's word too, while a GPU still compares. It
+must discard its result if that flag is then set.
+
 An entry lives as long as one of the objects that it has served. Only the most recent are kept, and
 those that a captured CUDA graph points into, even after their objects have been changed.
 """
@@ -19,6 +22,7 @@ from torch import Tensor
 from fastppr import _C
 
 from . import device
+from .device import Flag
 from .graph_formats import GraphInput
 from .operator import Operator
 from .structure import Structure
@@ -28,15 +32,22 @@ from .torch_compat import base_of, making_constants, materialized, version_of
 CAPACITY = 64
 
 
-def _same(kept: Tensor, given: Tensor) -> bool:
-    if kept.shape != given.shape or kept.device != given.device:
+def _compare(kept: Tensor, given: Tensor, differs: Flag) -> bool:
+    """Has a kernel set `differs` unless the two are equal. False if it cannot take their types."""
+    wide = kept.dtype is torch.int32 and given.dtype is torch.int64
+    if not (wide or (kept.dtype is given.dtype and kept.itemsize >= 4)):
         return False
-    if kept.dtype is torch.int32 and given.dtype is torch.int64 and device.on_host(given):
-        given = materialized(given)
-        return _C.same_ids(kept.data_ptr(), given.data_ptr(), kept.numel(), torch.get_num_threads())
+    given = materialized(given)
+    differs.launch(_C.compare, kept, kept.data_ptr(), given.data_ptr(), kept.nbytes // 4, wide)
+    return True
+
+
+def _same(kept: Tensor, given: Tensor) -> bool:
+    with Flag() as differs:
+        if _compare(kept, given, differs):
+            return not differs.is_set()
     if kept.dtype != given.dtype and (kept.is_floating_point() or given.is_floating_point()):
         return False  # torch.equal would round one to the type of the other
-    device.refuse_capture(given, "comparing a graph with the cache")
     return torch.equal(kept, given)
 
 
@@ -51,19 +62,28 @@ class Snapshot:
         self._seen: dict[int, tuple[Any, object]] = {}  # by id: equal tensors and their versions
         self._remember(given)
 
-    def matches(self, given: Tensor, trusted: bool) -> bool:
-        if trusted:
-            base = base_of(given)
-            seen = self._seen.get(id(base))
-            if seen is not None and seen[0]() is base and seen[1] == version_of(given):
-                return True
+    def matches(self, given: Tensor, trusted: bool, doubt: Flag | None) -> bool:
+        reads_counter = trusted or doubt is not None
+        seems_unchanged = reads_counter and self._is_remembered(given)
+        if seems_unchanged and trusted:
+            return True
+        if self.copy.shape != given.shape or self.copy.device != given.device:
+            return False
         if self._shared is not None:
-            self._shared.admit(set())  # No capture compares.
+            device.refuse_capture(given, "comparing a graph with the cache")
+            self._shared.admit(set())
+        if seems_unchanged and doubt is not None and _compare(self.copy, given, doubt):
+            return True
         if not _same(self.copy, given):
             return False
-        if trusted:
+        if reads_counter:
             self._remember(given)
         return True
+
+    def _is_remembered(self, given: Tensor) -> bool:
+        base = base_of(given)
+        seen = self._seen.get(id(base))
+        return seen is not None and seen[0]() is base and seen[1] == version_of(given)
 
     def _remember(self, given: Tensor) -> None:
         base = base_of(given)
@@ -97,19 +117,28 @@ class Entry:
         if owner_id not in self.owners:
             self.owners[owner_id] = weakref.ref(owner, functools.partial(_forget, owner_id))
 
-    def holds(self, given: GraphInput, trusted: bool) -> bool:
+    def holds(self, given: GraphInput, trusted: bool, doubt: Flag | None) -> bool:
         """`given` has this entry's key, and so one part or two, as the snapshots have."""
-        if not self.snapshots[0].matches(given.indices[0], trusted):
+        if not self.snapshots[0].matches(given.indices[0], trusted, doubt):
             return False
-        return len(self.snapshots) == 1 or self.snapshots[1].matches(given.indices[1], trusted)
+        return len(self.snapshots) == 1 or self.snapshots[1].matches(
+            given.indices[1], trusted, doubt
+        )
 
     def operator(
-        self, rule: str, weight: Tensor | None, trusted: bool, make: Callable[[], Operator]
+        self,
+        rule: str,
+        weight: Tensor | None,
+        trusted: bool,
+        doubt: Flag | None,
+        make: Callable[[], Operator],
     ) -> Operator:
         """The operator that `make` gave for this rule and these weights, now or earlier."""
         if rule in self._operators:
             seen, operator = self._operators[rule]
-            if seen is weight or (seen and weight is not None and seen.matches(weight, trusted)):
+            if seen is weight or (
+                seen and weight is not None and seen.matches(weight, trusted, doubt)
+            ):
                 if trusted:
                     operator.prepare()
                 return operator
@@ -147,7 +176,14 @@ def _remove(entry: Entry) -> None:
         _entries.remove(entry)
 
 
-def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: bool) -> Entry:
+def lookup(
+    owner: Any,
+    given: GraphInput,
+    nodes: Any,
+    self_loops: str,
+    trusted: bool,
+    doubt: Flag | None = None,
+) -> Entry:
     """The entry for `given`, which was read from `owner`. If `trusted`, it can be captured."""
     key = (nodes, self_loops, given.target_first, len(given.indices), given.edge_count)
     owner_id, entries, first = id(owner), _entries.copy(), given.indices[0]
@@ -158,7 +194,7 @@ def lookup(owner: Any, given: GraphInput, nodes: Any, self_loops: str, trusted: 
         if not device.on_host(first):  # Each comparison waits, so only the likeliest is made.
             candidates = [e for e in candidates if e.device == first.device][:1]
     for entry in candidates:
-        if entry.holds(given, trusted):
+        if entry.holds(given, trusted, doubt):
             if trusted:
                 entry.structure.prepare()
             if entry is entries[-1] and owner_id in entry.owners:

@@ -61,6 +61,7 @@ class Layout:
         self._fields = (self.rows, self.columns, self.entries, *counts, topology.square, *addresses)
         self.matrix = _C.Matrix(*self._fields, 0)
         self._matrix_with_ids = None if ids is None else self._with(ids)
+        self._concentration: float | None = None
         self.shared = device.share(on, self.arrays)
 
     @property
@@ -70,6 +71,14 @@ class Layout:
             edges, _host = edge_list(self._topology, self._transposed)
             self._matrix_with_ids = self._with(self._fill(edges, ids=True))
         return self._matrix_with_ids
+
+    @property
+    def concentration(self) -> float:
+        """The chance that two entries drawn at random lie in one row."""
+        if self._concentration is None:
+            squares = np.square(np.diff(self._offsets).astype(np.uint64)).sum()
+            self._concentration = int(squares) / max(self.entries, 1) ** 2
+        return self._concentration
 
     def in_entry_order(self, values: Tensor) -> Tensor:
         """Contiguous `values`, one for each edge id, rearranged to one for each entry."""

@@ -43,12 +43,10 @@ def chain(
 ) -> Tensor:
     """Runs `plan` on x [columns, F]. `values`, by edge id, replace the operator's."""
     steps, dtype, width = plan.steps, x.dtype, x.shape[-1]
-    stored_as, scales, scales_address, seed_address = 0, None, 0, 0
-    if dtype in halves.FORMATS:
-        scales = None if values is not None else halves.column_scales(x, operator, plan, chain)
-        if scales is None:
-            return chain(x.float(), values, seed, operator, plan).to(dtype)
-        stored_as, dtype, scales_address = halves.FORMATS[dtype], torch.float32, scales.data_ptr()
+    if dtype is torch.float16:
+        return chain(x.float(), values, seed, operator, plan).half()
+    if dtype is torch.bfloat16:  # The kernels convert it, which saves a GPU two launches.
+        dtype = torch.float32
     if not steps or not (operator.topology.square or plan.is_product):
         raise ValueError(f"{len(steps)} steps cannot run on this matrix")
     structure: Any = operator.structure
@@ -66,12 +64,13 @@ def chain(
     if values is not None:
         values = operator.in_entry_order(values, layout, dtype)
         addresses = (values.data_ptr(), *addresses[1:])
-    if seed is not None:
-        seed, seed_address = _seed_input(seed, operator.device)
+    seed, seed_address = _seed_input(seed, operator.device)
     matrix = layout.matrix_with_ids if ids else layout.matrix
-    dense = (x.data_ptr(), output.data_ptr(), width, stored_as, scales_address, seed_address)
-    like = x if scales is None else scales
-    device.launch(_C.chain, like, matrix, addresses, dense, plan, _workspace, x)
+    stored_as = (
+        halves.FULL if x.dtype is dtype else halves.format_for(operator, layout, plan, values)
+    )
+    dense = (x.data_ptr(), output.data_ptr(), width, stored_as, seed_address)
+    device.launch(_C.chain, x, matrix, addresses, dense, plan, _workspace, x, dtype=dtype)
     return output
 
 

@@ -92,7 +92,8 @@ def fixed_operator(structure: Structure | Topology, weight: Tensor | None, rule:
         values.clone() if values is weight else values,
         rule=rule,
         symmetric_values=symmetric and rule not in ("target", "source"),
-        undirected_weights=symmetric and lowest >= 0,
+        symmetric_weights=symmetric,
+        unsigned=lowest >= 0,
     )
 
 

@@ -41,7 +41,8 @@ class Operator:
     Args:
         rule: How the matrix was normalised, and how weights that replace its own will be.
         symmetric_values: Whether `values` are their own transpose.
-        undirected_weights: Whether the weights behind `values` are symmetric and not negative.
+        symmetric_weights: Whether the weights behind `values` are.
+        unsigned: Whether none of those weights is negative.
         single_use: Promises that only one call, and so one stream, will read the operator.
     """
 
@@ -54,14 +55,16 @@ class Operator:
         *,
         rule: str = "none",
         symmetric_values: bool = False,
-        undirected_weights: bool = False,
+        symmetric_weights: bool = False,
+        unsigned: bool = False,
         single_use: bool = False,
     ) -> None:
         self.structure = structure if isinstance(structure, Structure) else None
         self.topology = structure.topology if isinstance(structure, Structure) else structure
         self.device = self.topology.edges.device
         self.values, self.left, self.right, self.rule = values, left, right, rule
-        self._symmetric_values, self._undirected_weights = symmetric_values, undirected_weights
+        self._symmetric_values, self._symmetric_weights = symmetric_values, symmetric_weights
+        self._unsigned = unsigned or values is None
         self._single_use, self._prepared, self._shared = single_use, False, None
         if self.structure and not single_use and not (values is left is right is None):
             self._shared = device.share(self.device, (values, left, right))
@@ -84,11 +87,16 @@ class Operator:
         return Operator(structure, self.values, left, self.right, single_use=True)
 
     @property
+    def averages(self) -> bool:
+        """Whether it is known to be normalised, with no negative entry."""
+        return self.rule != "none" and self._unsigned
+
+    @property
     def undirected(self) -> bool:
         """Whether it is known to be similar to a symmetric one with a spectrum in [-1, 1]."""
-        if self.rule == "none" or self.structure is None:
+        if not self.averages or self.structure is None:
             return False
-        return self.structure.symmetric if self.values is None else self._undirected_weights
+        return self.structure.symmetric if self.values is None else self._symmetric_weights
 
     def operands(self, transposed: bool, dtype: torch.dtype, ids: bool) -> Operands:
         """Made on first use and kept. `ids` says that the call must tell the entries apart."""

@@ -12,6 +12,7 @@ from support import assert_same_bits, awkward_edges, with_gradients
 
 import fastppr
 from fastppr import _C
+from fastppr._core import device
 
 EMULATED = "cuda" in fastppr.build_info()["instruction_sets"]
 PLACES = ["cuda"] * EMULATED + ["gpu"] * torch.cuda.is_available()
@@ -27,11 +28,11 @@ def usual_settings_afterwards():
         _C.emulate()
 
 
-def every_kernel(device, width=9):
+def every_kernel(on, width=9):
     """A function that runs the graph kernels on the same inputs each time."""
-    edges, n = awkward_edges(device)
+    edges, n = awkward_edges(on)
     graph = fastppr.Graph(edges, n)
-    h, weight = torch.randn(n, width, device=device), torch.rand(edges.shape[1], device=device)
+    h, weight = torch.randn(n, width, device=on), torch.rand(edges.shape[1], device=on)
 
     def learned(h, weight):
         return fastppr.appnp(h, graph, 2, dropout=0.3, seed=1, edge_weight=weight)
@@ -47,7 +48,7 @@ def every_kernel(device, width=9):
 def test_no_launch_setting_changes_a_bit(kernels, width):
     results = every_kernel(kernels, width)
     wanted = results()
-    others = itertools.cycle([(4, 32, 0, 0), (8, 1, 1, 1), (4, 3, 50, 1), (8, 8, 2, 0)])
+    others = itertools.cycle([(4, 32, 0, 0, 1), (8, 1, 1, 1, 0), (4, 3, 50, 1, 1), (8, 8, 2, 0, 0)])
     for run, settings in zip((1, 2, 4, 8, 16, 32), others, strict=False):
         _C.force_launch(run, *settings)
         assert_same_bits(results(), wanted)
@@ -66,6 +67,11 @@ def test_forced_settings_replace_the_rules():
     forced = _C.Launch(*sizes)
     assert (forced.run, forced.flight, forced.chunk, forced.turns) == (1, 4, 5, 1)
     assert usual.run > 1 and usual.flight == 8 and usual.chunk == 10 and usual.turns > 1
+
+
+def test_the_rule_gives_narrow_rows_of_a_web_graph_longer_runs():
+    """cnr-2000's sizes. At width 16, a run of 4 was 1.16 times as fast as one of 2 on an H200."""
+    assert [_C.Launch(325_557, 5_803_495, 21_000, v, 132).run for v in (4, 16)] == [4, 8]
 
 
 @on_cuda_kernels
@@ -125,3 +131,23 @@ def test_a_devices_job_reaches_the_emulation_on_its_stream():
     _C.drop((False, 1, 2, 77), x.data_ptr(), 0, output.data_ptr(), 300, seed.data_ptr(), 0.0)
     assert _C.take_emulated_launches() == {(2, 77): 1}
     assert torch.equal(output, x)
+
+
+@pytest.mark.skipif(not EMULATED, reason="needs the build of make test-checked")
+@pytest.mark.parametrize(
+    ("index", "early"), [(0, True), (1, False), (3, False)], ids=["9.0", "older code", "old driver"]
+)
+def test_a_repeated_chain_asks_the_runtime_one_question(index, early, monkeypatch):
+    graph, h = fastppr.Graph([[0, 1, 2], [1, 2, 0]]), torch.randn(3, 2)
+    wanted = fastppr.appnp(h, graph)
+    monkeypatch.setattr(
+        device, "launch", lambda kernel, like, *rest, dtype: kernel((False, 1, index, 0), *rest)
+    )
+    fastppr.appnp(h, graph)
+    _C.take_emulated_calls(), _C.take_emulated_launches()
+    torch.testing.assert_close(fastppr.appnp(h, graph), wanted)
+    launches = (
+        {"cudaLaunchKernel": 1, "cudaLaunchKernelEx": 10} if early else {"cudaLaunchKernel": 11}
+    )
+    assert _C.take_emulated_calls() == {"cudaGetDevice": 1, **launches}
+    assert _C.take_emulated_launches() == {(index, 0): 11}

@@ -166,13 +166,13 @@ def test_two_streams_share_a_graph_that_a_third_prepared(form):
 def test_sixteen_bit_iterates_on_another_stream_and_in_a_capture():
     n, stream = halves.FEWEST_NODES, torch.cuda.Stream()
     edges, h = random_edges(n, 2 * n, "cuda", symmetric=True), torch.randn(n, 8, device="cuda")
-    layer, half = fastppr.nn.APPNP(2, 0.1, cached=True), h.half()
+    layer, half = fastppr.nn.APPNP(2, 0.1, cached=True), h.bfloat16()
     torch.cuda.synchronize()
     wanted = layer(h, edges)
     with torch.cuda.stream(stream):
         z = layer(half, edges)
     torch.cuda.synchronize()
-    assert error(z, wanted) < 2e-3
+    assert error(z, wanted) < 3 * error(wanted.bfloat16(), wanted)
     replay = captured(lambda: [layer(half, edges)])
     layer(h, edges, torch.rand(4 * n, device="cuda"))  # This replaces the captured operator.
     overwrite_freed_memory()
@@ -273,6 +273,35 @@ def test_a_reused_graph_is_reordered_but_never_under_a_capture(monkeypatch):
     capture.replay()
     assert_same_bits(after, wanted)
     assert_same_bits(before(), wanted)
+
+
+@pytest.mark.parametrize("changed", ["edges", "weights"])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.int16])
+def test_a_write_that_torch_does_not_count_is_noticed(changed, dtype):
+    edges, n = awkward_edges("cuda")
+    given = {"edges": edges.to(dtype), "weights": torch.rand(edges.shape[1], device="cuda")}
+    layer, h = fastppr.nn.APPNP(2, 0.1, dropout=0.5), torch.randn(n, 3, device="cuda")
+
+    def results(*graph):
+        torch.manual_seed(1)
+        return forward_and_backward(lambda h: layer(h, *graph), h)
+
+    before = results(*given.values())
+    assert_same_bits(results(*given.values()), before)
+    given[changed].data.view(-1)[-1:].add_(1)
+    after = results(*given.values())
+    assert not torch.equal(after[0], before[0])
+    assert_same_bits(after, results(fastppr.Graph(given["edges"], n, given["weights"])))
+
+
+def test_an_error_that_only_the_outdated_graph_has_is_not_raised():
+    edges, h = torch.tensor([[0, 1], [1, 0]], device="cuda"), torch.ones(2, 1, device="cuda")
+    layer, weight = fastppr.nn.APPNP(2, 0.1), torch.tensor([-2.0, 3.0], device="cuda")
+    layer(h, edges)
+    with pytest.raises(ValueError, match="weighted degree -1"):
+        layer(h, edges, weight)
+    edges.data.copy_(torch.tensor([[0, 0], [1, 1]], device="cuda"))
+    assert torch.equal(layer(h, edges, weight), layer(h, fastppr.Graph(edges, 2, weight)))
 
 
 def test_a_capture_of_what_must_wait_says_why(graph):

@@ -25,6 +25,7 @@ NEVER_WAIT = {
 WAIT_ONCE = {
     "edge_weight=": lambda g: fastppr.appnp(g.h, g.graph, 2, edge_weight=g.weight),
     "an uncached layer": lambda g: nn.APPNP(2, 0.1)(g.h, g.edges),
+    "an uncached layer with weights": lambda g: nn.APPNP(2, 0.1)(g.h, g.edges, g.weight),
     "DGL's layer": lambda g: dgl.APPNPConv(2, 0.1)(g.edges, g.h),
 }
 WAIT = {

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import error, with_gradients
+from support import awkward_edges, error, with_gradients
 
 import fastppr
 from fastppr._core import halves
@@ -33,27 +33,59 @@ def assert_within_three_roundings(function, h, grad=None):
 
 
 @pytest.fixture
-def scaled_calls(monkeypatch):
-    """Whether each half-precision chain kept its iterates in 16 bits."""
-    calls, original = [], halves.column_scales
+def formats(monkeypatch):
+    """The format of each chain on bfloat16."""
+    chosen, original = [], halves.format_for
 
     def recording(*arguments):
-        scales = original(*arguments)
-        calls.append(scales is not None)
-        return scales
+        chosen.append(original(*arguments))
+        return chosen[-1]
 
-    monkeypatch.setattr(halves, "column_scales", recording)
-    return calls
+    monkeypatch.setattr(halves, "format_for", recording)
+    return chosen
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_every_set_of_kernels(kernels, weighted, dropout, formats):
+    graph = skewed(kernels, weighted=weighted)
+    for width in (3, 19):
+        h = torch.randn(N, width, device=kernels).bfloat16()
+        assert_within_three_roundings(lambda h: fastppr.appnp(h, graph, 4, 0.1, dropout, seed=1), h)
+    assert set(formats) == {halves.BFLOAT16}
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 21])
+def test_float32_iterates_give_the_float32_result_rounded_once(kernels, width, formats):
+    edges, n = awkward_edges(kernels)
+    graph, h = fastppr.Graph(edges, n), torch.randn(n, width, device=kernels).bfloat16()
+    h[:3, 0] = torch.tensor([1e-39, -3e38, 1e30])
+    for K in (1, 3):
+        wanted = fastppr.appnp(h.float(), graph, K).bfloat16()
+        assert torch.equal(fastppr.appnp(h, graph, K), wanted)
+    assert set(formats) == {halves.BFLOAT16_ENDS}
+
+
+@pytest.mark.parametrize("size", [1e-20, 1.0, 1e20])
+@pytest.mark.parametrize("outlier", [1e35, torch.inf, torch.nan])
+def test_no_value_of_a_column_harms_those_that_it_does_not_reach(kernels, size, outlier, formats):
+    graph, h = skewed(kernels), (size * torch.randn(N, 2, device=kernels)).bfloat16()
+    wanted = fastppr.appnp(h, graph, 2)
+    h[-1] = outlier  # on the node without edges
+    assert torch.equal(fastppr.appnp(h, graph, 2)[:-1], wanted[:-1])
+    assert set(formats) == {halves.BFLOAT16}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("dropout", [0.0, 0.5])
-def test_every_set_of_kernels(kernels, dtype, dropout, scaled_calls):
-    graph = skewed(kernels)
-    for width in (3, 19):
-        h = torch.randn(N, width, device=kernels).to(dtype)
-        assert_within_three_roundings(lambda h: fastppr.appnp(h, graph, 4, 0.1, dropout, seed=1), h)
-    assert set(scaled_calls) == {fastppr._C.has_halves(kernels == "cpu")}
+@pytest.mark.parametrize("hubs", [1, 2, 8, 32])
+@pytest.mark.parametrize("rule", ["symmetric", "source"])
+def test_a_few_hubs_that_hold_most_entries(device, dtype, hubs, rule):
+    n = 30_000
+    edges = torch.stack([torch.randint(hubs, (2 * n,)), torch.arange(n).repeat(2)])
+    graph = fastppr.Graph(edges.to(device), n, undirected=True, normalize=rule)
+    h = torch.randn(n, 4, device=device).to(dtype)
+    assert_within_three_roundings(lambda h: fastppr.appnp(h, graph), h)
+    assert_within_three_roundings(lambda h: fastppr.propagate(h, graph, [0] * 6 + [1]), h)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -94,8 +126,9 @@ def test_a_hub_of_a_million(device, dtype, ring):
 @pytest.mark.parametrize(
     "coefficients", [[0, 0, 1], [0.25] * 4, [1, -2, 1], [1, 1e-9, 1e-9], [1e3] * 5, [0.02] * 50]
 )
-def test_polynomials_whatever_their_range(device, coefficients):
-    graph, h = skewed(device), torch.rand(N, 8, device=device).half() / 100
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_polynomials_whatever_their_range(device, dtype, coefficients):
+    graph, h = skewed(device), torch.rand(N, 8, device=device).to(dtype) / 100
     assert_within_three_roundings(lambda h: fastppr.propagate(h, graph, coefficients), h, h)
 
 
@@ -110,7 +143,7 @@ def test_a_columns_bits_do_not_depend_on_the_others(kernels):
 
 
 def test_a_batch_is_propagated_as_its_members_are(device):
-    graph, h = skewed(device), torch.randn(2, N, 5, device=device).half()
+    graph, h = skewed(device), torch.randn(2, N, 5, device=device).bfloat16()
     z, _ = with_gradients(lambda h: fastppr.appnp(h, graph), h)
     assert torch.equal(z[1], fastppr.appnp(h[1], graph))
 
@@ -120,5 +153,5 @@ def test_long_polynomials_on_a_mesh_where_roundings_pile_up(device, coefficients
     ids = torch.arange(N).view(64, -1)
     edges = torch.cat([torch.stack([ids, ids.roll(1, axis)]).flatten(1) for axis in (0, 1)], 1)
     graph = fastppr.Graph(torch.cat([edges, edges.flip(0)], 1).to(device))
-    h = torch.ones(N, 1, device=device).half()
+    h = torch.ones(N, 1, device=device).bfloat16()
     assert_within_three_roundings(lambda h: fastppr.propagate(h, graph, coefficients), h, h)

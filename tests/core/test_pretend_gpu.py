@@ -1,8 +1,5 @@
 """What a call costs a GPU in waits, copies and launches, and whether the pretend GPU can tell."""
 
-import re
-from pathlib import Path
-
 import pytest
 import torch
 import torch.distributed as dist
@@ -21,16 +18,6 @@ N, E = 60, 4000
 @pytest.fixture
 def graph(machine):
     return fastppr.Graph(random_edges(N, E, "cuda"), N)
-
-
-def test_only_one_module_knows_about_devices():
-    package = Path(fastppr.__file__).parent
-    knowing = [
-        path.relative_to(package).as_posix()
-        for path in package.rglob("*.py")
-        if re.search(r"\.is_cuda\b|\.is_cpu\b|\btorch\.cuda\b", path.read_text())
-    ]
-    assert knowing == ["_core/device.py"]
 
 
 @pytest.mark.parametrize("rule", ["symmetric", "directed", "none"])

@@ -105,7 +105,7 @@ def test_the_memory_guard_knows_a_containers_limit(tmp_path, membership, files):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has threads")
 @pytest.mark.parametrize("threads", [8, 16])
 def test_a_steady_loop_starts_no_thread(set_threads, threads):
-    """These jobs want teams of many sizes, and torch's operator between them wants the whole pool."""
+    """These jobs want teams of many sizes, and torch's `exp` between them the whole pool."""
     set_threads(threads)
     edges, large = random_edges(3000, 70_000), torch.randn(1_000_000)
     h, weight = torch.randn(3000, 24), torch.rand(70_000)

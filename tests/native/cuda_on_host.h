@@ -1,13 +1,18 @@
-// Stands in for csrc/cuda/runtime.cuh and runs CUDA kernels on the host, one block at a time.
+// Stands in for the CUDA runtime and for csrc/cuda/instructions.cuh, and runs CUDA kernels on the
+// host, one block at a time.
 //
 // Each warp runs as far ahead of the others as the kernel allows, and the order of blocks, warps
 // and threads changes from launch to launch (see emulation.h). So a race shows as results whose
 // bits differ. A barrier or a shuffle that some threads miss raises an error. What this cannot show
 // is a write that a real GPU makes visible late.
 //
+// After an early launch, ASan forbids a block its workspace until all its threads have waited or
+// ended.
+//
 // The emulated GPU is tiny, so that the kernels' loops over their work are exercised too.
 #pragma once
 
+#include <sanitizer/asan_interface.h>
 #include <string.h>
 
 #include <algorithm>
@@ -21,6 +26,7 @@
 #include "fibers.h"
 #include "jobs.h"
 
+#define CUDART_VERSION 13000
 #define __global__
 #define __device__
 #define __shared__ static
@@ -39,7 +45,7 @@ struct dim3 {
   dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 } threadIdx, blockIdx, gridDim;
 
-enum class State { kReady, kInWarpCall, kAtBarrier, kGaveWay, kDone };
+enum class State { kReady, kInWarpCall, kAtBarrier, kGaveWay, kAwaitsPrevious, kDone };
 
 struct Thread {
   Fiber fiber;
@@ -57,6 +63,19 @@ void wait_in(State state) {
 
 void block_barrier(int line) {
   if (line != emulation.removed_barrier) wait_in(State::kAtBarrier);
+}
+
+// What the kernel before this one may still be writing.
+struct Unfinished {
+  const char *begin = nullptr, *end = nullptr;
+};
+
+bool previous_runs = false;
+
+void let_next_start() {}
+
+void wait_for_previous() {
+  if (previous_runs) wait_in(State::kAwaitsPrevious);
 }
 
 // Afterwards `exchanged` holds the `x` of each thread of the warp.
@@ -94,20 +113,6 @@ bool arrives_last(unsigned* counter, unsigned expected) {
 template <class T>
 T read_published(const T* from) {
   return *from;
-}
-
-void from_float16_pair(uint32_t pair, float& low, float& high) {
-  _Float16 halves[2];
-  memcpy(halves, &pair, sizeof(pair));
-  low = halves[0];
-  high = halves[1];
-}
-
-uint32_t to_float16_pair(float low, float high) {
-  const _Float16 halves[2] = {_Float16(low), _Float16(high)};
-  uint32_t pair;
-  memcpy(&pair, halves, sizeof(pair));
-  return pair;
 }
 
 // Hands out the orders of one launch.
@@ -157,17 +162,28 @@ void run_warp(unsigned first, const std::vector<unsigned>& lanes) {
   }
 }
 
-void run_block(const std::function<void()>& body, unsigned threads, Orders& orders) {
+void run_block(const std::function<void()>& body, unsigned threads, Orders& orders,
+               Unfinished unfinished) {
   threads_of_block.resize(threads);
   for (Thread& thread : threads_of_block) {
     thread.fiber.assign(body);
     thread.state = State::kReady;
   }
   const std::vector<unsigned> lanes = orders.of(kLanesInWarp);
-  for (;;) {
+  auto run_warps = [&] {
     for (const unsigned warp : orders.of(threads / kLanesInWarp)) {
       run_warp(warp * kLanesInWarp, lanes);
     }
+  };
+  if ((previous_runs = unfinished.begin != nullptr)) {
+    ASAN_POISON_MEMORY_REGION(unfinished.begin, unfinished.end - unfinished.begin);
+    run_warps();
+    ASAN_UNPOISON_MEMORY_REGION(unfinished.begin, unfinished.end - unfinished.begin);
+    previous_runs = false;
+    wake(State::kAwaitsPrevious, 0, threads);
+  }
+  for (;;) {
+    run_warps();
     if (count_in(State::kDone, 0, threads) == int(threads)) return;
     if (count_in(State::kGaveWay, 0, threads) > 0) {
       wake(State::kGaveWay, 0, threads);
@@ -180,30 +196,101 @@ void run_block(const std::function<void()>& body, unsigned threads, Orders& orde
   }
 }
 
-int multiprocessors(const Context&) { return 1; }
-
 template <class Kernel>
 std::vector<std::string> survey_devices_for(Kernel*) {
   return {"the kernels run on the host, in a build for tests"};
 }
 
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Context& context, dim3 blocks, unsigned threads,
-            const Arguments&... arguments) {
-  static std::mutex one_kernel_at_a_time;
+// The runtime. Device 1 has code for capability 8.0, and device 3 the driver of CUDA 12.2.
+
+enum cudaError_t { cudaSuccess };
+enum { cudaDevAttrMultiProcessorCount, cudaLaunchAttributeProgrammaticStreamSerialization };
+using cudaStream_t = void*;
+
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
+struct cudaLaunchAttribute {
+  int id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+  } val;
+};
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+std::mutex one_call_at_a_time;
+thread_local int current_device = 0;
+
+// Counts a call that sets `*result`.
+cudaError_t answer(const char* call, int* result, int value) {
+  const std::lock_guard<std::mutex> lock(one_call_at_a_time);
+  ++emulation.calls[call];
+  *result = value;
+  return cudaSuccess;
+}
+
+std::string explain(cudaError_t, int) { return {}; }
+void cudaGetLastError() {}
+cudaError_t cudaGetDevice(int* device) { return answer(__func__, device, current_device); }
+cudaError_t cudaSetDevice(int device) { return answer(__func__, &current_device, device); }
+cudaError_t cudaDeviceGetAttribute(int* count, int, int) { return answer(__func__, count, 1); }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  return answer(__func__, version, current_device == 3 ? 12020 : CUDART_VERSION);
+}
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* code, Kernel*) {
+  return answer(__func__, &code->ptxVersion, current_device == 1 ? 80 : 90);
+}
+
+cudaError_t run_grid(const char* call, const std::function<void()>& body, dim3 blocks, dim3 threads,
+                     cudaStream_t stream, Unfinished unfinished = {}) {
   static int64_t launched = 0;
   if (blocks.x * blocks.y * blocks.z == 0 || std::max(blocks.y, blocks.z) > kGridSide) {
     throw std::logic_error("CUDA refuses a grid of this shape");
   }
-  const std::lock_guard<std::mutex> lock(one_kernel_at_a_time);
-  ++emulation.launches[{context.device, reinterpret_cast<uintptr_t>(context.stream)}];
+  const std::lock_guard<std::mutex> lock(one_call_at_a_time);
+  ++emulation.calls[call];
+  ++emulation.launches[{current_device, reinterpret_cast<uintptr_t>(stream)}];
   Orders orders(emulation.order < 0 ? launched++ % 7 : emulation.order);
-  const std::function<void()> body = [&] { kernel(arguments...); };
   gridDim = {std::min(blocks.x, kGridSide), blocks.y, blocks.z};
   for (const unsigned block : orders.of(gridDim.x * gridDim.y * gridDim.z)) {
     blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
-    run_block(body, threads, orders);
+    run_block(body, threads.x, orders, unfinished);
   }
+  return cudaSuccess;
+}
+
+template <class Argument>
+cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 blocks, dim3 threads, void** arguments,
+                             size_t, cudaStream_t stream) {
+  const auto body = [&] { kernel(*static_cast<Argument*>(*arguments)); };
+  return run_grid(__func__, body, blocks, threads, stream);
+}
+
+// Only a step knows of a workspace, which ends with its hubs' counters.
+template <class Step>
+auto workspace_of(const Step* step) -> decltype(step->hubs, Unfinished{}) {
+  const unsigned* end = step->hubs.arrivals + step->job.matrix.part_count * step->vectors;
+  return {static_cast<const char*>(step->job.workspace), reinterpret_cast<const char*>(end)};
+}
+Unfinished workspace_of(const void*) { throw std::logic_error("only a step may start early"); }
+
+template <class Argument>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Argument),
+                               const Argument& argument) {
+  return run_grid(
+      __func__, [&] { kernel(argument); }, config->gridDim, config->blockDim, config->stream,
+      workspace_of(&argument));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <utility>
 
 namespace fastppr {
@@ -15,6 +16,8 @@ struct Emulation {
   int removed_barrier = 0;
   // The launches so far, by device and stream.
   std::map<std::pair<int, uintptr_t>, int64_t> launches;
+  // The calls into the runtime so far, by name.
+  std::map<std::string, int64_t> calls;
 };
 
 inline Emulation emulation;

@@ -9,7 +9,7 @@ from torch.utils import _python_dispatch
 
 from fastppr import _C
 
-from .machine import EMULATED, Capture, aten, blocks, is_on_device, is_wrapper, unseen
+from .machine import Capture, aten, blocks, is_on_device, is_wrapper, unseen
 from .timeline import Stream
 
 GPU = torch.device("cuda", 0)
@@ -96,6 +96,7 @@ def _tensors(machine, patch):
 
     replacements = {
         "device": property(lambda x: GPU if is_on_device(x) else real_device(x)),
+        "get_device": lambda x: 0 if is_on_device(x) else -1,
         "is_cuda": property(is_on_device),
         "is_cpu": property(lambda x: x.device.type == "cpu"),
         "to": to,
@@ -118,6 +119,7 @@ def _factories(machine, patch):
             x = real(*args, device="cpu" if _is_gpu(device) else device, **kwargs)
         if pin_memory:
             x.untyped_storage().pinned = True
+            machine.pinned[x.data_ptr()] = x.untyped_storage()
         return x
 
     def from_data(real, *args, device=None, **kwargs):
@@ -149,6 +151,15 @@ def _streams(machine, patch):
             timeline.stream = before
 
     @contextlib.contextmanager
+    def on_device(device):
+        index = device if isinstance(device, int) else torch.device(device).index or 0
+        before, machine.current_device = machine.current_device, index
+        try:
+            yield
+        finally:
+            machine.current_device = before
+
+    @contextlib.contextmanager
     def capturing(capture, stream=None):
         synchronize()
         with on_stream(stream or Stream(timeline)):
@@ -161,7 +172,7 @@ def _streams(machine, patch):
 
     replacements = {
         "device_count": lambda: 1,
-        "device": lambda device: contextlib.nullcontext(),
+        "device": on_device,
         "Stream": lambda device=None: Stream(timeline),
         "current_stream": lambda device=None: timeline.stream,
         "default_stream": lambda device=None: timeline.default_stream,
@@ -173,6 +184,13 @@ def _streams(machine, patch):
     }
     for name, replacement in replacements.items():
         patch(torch.cuda, name, replacement)
+    patch(torch._C, "_cuda_getDevice", lambda: machine.current_device, raising=False)
+    patch(
+        torch._C,
+        "_cuda_getCurrentRawStream",
+        lambda index: timeline.stream.cuda_stream,
+        raising=False,
+    )
 
 
 def _native_module(machine, patch):
@@ -185,5 +203,4 @@ def _native_module(machine, patch):
     patch(_C, "Matrix", Matrix)
     for name in KERNELS:
         patch(_C, name, functools.partial(machine.launch, getattr(_C, name)))
-    if not EMULATED:
-        patch(_C, "has_halves", lambda on_host, _real=_C.has_halves: _real(True))
+    patch(_C, "compare", functools.partial(machine.launch_with_flag, _C.compare))

@@ -1,6 +1,7 @@
 """Sees every operation of torch and every native kernel, and queues or captures it."""
 
 import contextlib
+import ctypes
 import weakref
 
 import torch
@@ -84,6 +85,8 @@ class Machine(TorchDispatchMode):
         super().__init__()
         self.timeline, self.launches = Timeline(), []
         self.downloaded = self.replays = 0
+        self.current_device = 0  # Others can be made current, but hold nothing.
+        self.pinned = weakref.WeakValueDictionary()  # storages, by address
         self._destination = None  # where a factory or a transfer was told to put its result
         self._last_on_device = False  # stands in for that where torch's C++ calls a factory
 
@@ -210,7 +213,7 @@ class Machine(TorchDispatchMode):
         *settings, device, stream = where
         if device < 0:
             return kernel(where, *arguments)
-        assert (device, stream) == (0, self.timeline.stream.cuda_stream)
+        assert (device, self.current_device, stream) == (0, 0, self.timeline.stream.cuda_stream)
         used = self.blocks_at(arguments)
 
         def run():
@@ -218,3 +221,22 @@ class Machine(TorchDispatchMode):
 
         self._queue(kernel.__name__, used, [block for block in used if not block.written], run)
         return run() if self.timeline.capture is None else None
+
+    def launch_with_flag(self, kernel, where, *arguments):
+        """For a kernel that may set a word of the host's, which shows only after a wait."""
+        if where[2] < 0:
+            return kernel(where, *arguments)
+        *others, address = arguments
+        assert address in self.pinned, "a kernel got host memory that is not pinned"
+        storage, word = weakref.ref(self.pinned[address]), ctypes.c_int32()
+
+        def on_private_word(*given):
+            kernel(*given, ctypes.addressof(word))
+
+        def arrive():
+            assert storage() is not None, "pinned memory was freed under a kernel"
+            ctypes.c_int32.from_address(address).value |= word.value
+
+        on_private_word.__name__ = kernel.__name__
+        self.launch(on_private_word, where, *others)
+        self.timeline.stream.downloads.append(arrive)

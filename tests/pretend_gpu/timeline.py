@@ -21,6 +21,17 @@ def place_in_fastppr():
     return "the test"
 
 
+class Event:
+    """The work that a stream held at one moment."""
+
+    def __init__(self, stream):
+        self.timeline, self.clock = stream.timeline, dict(stream.clock)
+        self.downloads = list(stream.downloads)
+
+    def synchronize(self):
+        self.timeline.wait("an event", [self])
+
+
 class Stream:
     def __init__(self, timeline):
         self.timeline, self.clock, self.downloads = timeline, {}, []
@@ -28,12 +39,12 @@ class Stream:
         timeline.streams.append(self)
 
     def record_event(self):
-        return dict(self.clock)
+        return Event(self)
 
     def wait_event(self, event):
         if self.timeline.capture is not None:
             raise RuntimeError("a capture cannot depend on work outside it")
-        _merge(self.clock, event)
+        _merge(self.clock, event.clock)
 
     def wait_stream(self, other):
         self.wait_event(other.record_event())
@@ -61,6 +72,7 @@ class Timeline:
         self.stream = self.default_stream = Stream(self)
         self.capture = None
         self.waits, self.faults = [], []
+        self.queued_at_last_wait = {}  # the current stream's clock
 
     def allocate(self, storage):
         block = storage.block = Block(self, storage)
@@ -95,11 +107,15 @@ class Timeline:
             block.written = (stream, now)
 
     def wait(self, name, streams=None):
-        """The host waits for all the work on `streams`, by default the current one."""
+        """The host waits for all the work of `streams` or events, by default the current one."""
         self.waits.append(f"{name} at {place_in_fastppr()}")
         if self.capture is not None:
             raise AssertionError(f"a wait inside a capture: {self.waits[-1]}")
+        self.queued_at_last_wait = dict(self.stream.clock)
         for stream in streams or [self.stream]:
             _merge(self.finished, stream.clock)
-            while stream.downloads:
-                stream.downloads.pop()()
+            for download in list(stream.downloads):
+                for holder in self.streams:
+                    if download in holder.downloads:
+                        holder.downloads.remove(download)
+                        download()

@@ -1,15 +1,10 @@
-// All that the kernels need of the CUDA runtime and of a GPU's own instructions. A test build swaps
-// this file for one that runs the kernels on the host (tests/native/cuda_on_host.h).
+// All that the kernels need of a GPU's own instructions. A test build swaps this file, and the CUDA
+// runtime, for one that runs the kernels on the host (tests/native/cuda_on_host.h).
 #pragma once
 
-#include <cuda_fp16.h>
 #include <cuda_runtime.h>
+#include <stdint.h>
 #include <string.h>
-
-#include <stdexcept>
-
-#include "../jobs.h"
-#include "diagnosis.cuh"
 
 namespace fastppr {
 namespace {
@@ -21,29 +16,17 @@ constexpr int kMostResidentThreads = 1024;  // on one multiprocessor
 constexpr int kMostResidentThreads = 1536;
 #endif
 
-inline void check(cudaError_t status, int device) {
-  if (status == cudaSuccess) return;
-  const std::string message = "fastppr's CUDA kernels cannot run: " + explain(status, device);
-  cudaGetLastError();  // or the next launch would report this failure again
-  throw std::runtime_error(message);
+// The two ends of an early launch (see queue.cuh). After any other launch they do nothing.
+__device__ __forceinline__ void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
-inline int multiprocessors(const Context& context) {
-  int count = 0;
-  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, context.device),
-        context.device);
-  return count;
-}
-
-// Queues a kernel on the context's stream and does not wait for it. The caller has made the
-// context's device current through torch; this copy of the runtime is linked statically and is told
-// again.
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Context& context, dim3 blocks, unsigned threads,
-            const Arguments&... arguments) {
-  check(cudaSetDevice(context.device), context.device);
-  kernel<<<blocks, threads, 0, static_cast<cudaStream_t>(context.stream)>>>(arguments...);
-  check(cudaGetLastError(), context.device);
+__device__ __forceinline__ void wait_for_previous() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // The `x` of the warp's thread `lane`, modulo 32. All 32 threads must call this together.
@@ -97,20 +80,6 @@ __device__ __forceinline__ T read_published(const T* from) {
   T x;
   memcpy(&x, pieces, sizeof(T));
   return x;
-}
-
-FASTPPR_INLINE void from_float16_pair(uint32_t pair, float& low, float& high) {
-  __half2 halves;
-  memcpy(static_cast<void*>(&halves), &pair, sizeof(pair));
-  low = __low2float(halves);
-  high = __high2float(halves);
-}
-
-FASTPPR_INLINE uint32_t to_float16_pair(float low, float high) {
-  const __half2 halves = __floats2half2_rn(low, high);
-  uint32_t pair;
-  memcpy(&pair, &halves, sizeof(pair));
-  return pair;
 }
 
 }  // namespace
