@@ -9,6 +9,8 @@ from fastppr import _C
 from . import device, sorting
 from .topology import SELF_LOOPS, Topology
 
+LONG_ROW = 64  # entries; the sum of more can err by many roundings
+
 
 def edge_list(topology: Topology, transposed: bool) -> tuple[object, Tensor]:
     """The native view of the edges, and the host tensor that must outlive it."""
@@ -62,6 +64,7 @@ class Layout:
         self.matrix = _C.Matrix(*self._fields, 0)
         self._matrix_with_ids = None if ids is None else self._with(ids)
         self._concentration: float | None = None
+        self._long_rows: Tensor | None = None
         self.shared = device.share(on, self.arrays)
 
     @property
@@ -79,6 +82,15 @@ class Layout:
             squares = np.square(np.diff(self._offsets).astype(np.uint64)).sum()
             self._concentration = int(squares) / max(self.entries, 1) ** 2
         return self._concentration
+
+    @property
+    def long_rows(self) -> Tensor:
+        """On the host, the nodes whose rows have over `LONG_ROW` entries, in rising order."""
+        if self._long_rows is None:
+            self._long_rows = torch.from_numpy(
+                np.sort(self._order[np.diff(self._offsets) > LONG_ROW])
+            )
+        return self._long_rows
 
     def in_entry_order(self, values: Tensor) -> Tensor:
         """Contiguous `values`, one for each edge id, rearranged to one for each entry."""

@@ -21,6 +21,8 @@ DEFAULT_TOL = {torch.float32: 1e-5, torch.float64: 1e-10}
 _SMALLEST = {dtype: torch.finfo(dtype).tiny for dtype in DEFAULT_TOL}
 # A computed residual is trusted down to this many roundings of z, each divided by alpha.
 ROUNDINGS = 1
+# A long row of equal terms rounds them all the same way, and does so again in the residual.
+LONG_ROW_ROUNDINGS = 16
 # What each further round aims to leave of the residual: less wastes steps, more wastes checks.
 ROUND_REDUCTION = 1e-3
 MOST_ROUNDS = 20
@@ -80,6 +82,10 @@ def _excess(
     # A symmetric Â makes z no larger than h, which spares a pass where that bound is enough.
     symmetric = operator.undirected and operator.rule in ("symmetric", "directed")
     results = sizes if symmetric and noise <= tol else _norms(z)
+    long_rows = operator.operands(system.transposed, z.dtype, False).layout.long_rows
+    if len(long_rows) and z.dtype is torch.float32:
+        at_hubs = _norms(z.index_select(0, long_rows.to(z.device)))
+        results = [r + LONG_ROW_ROUNDINGS * hubs for r, hubs in zip(results, at_hubs, strict=True)]
     for size, error, result in zip(sizes, _norms(residual), results, strict=True):
         # Non-finite input passes through, as it must for a gradient scaler to see it.
         if not 0 < size < math.inf:

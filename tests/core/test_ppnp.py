@@ -47,6 +47,19 @@ def test_tol_bounds_each_columns_residual(symmetric, alpha, tol):
     assert residuals(z, h, dense(edges, 60, self_loops="none"), alpha).max() <= tol
 
 
+@pytest.mark.parametrize("nodes", [300, 513])
+@pytest.mark.parametrize("undirected", [False, True])
+@pytest.mark.parametrize("rule", ["source", "symmetric"])
+def test_tol_holds_where_a_hub_sums_equal_terms(device, nodes, undirected, rule):
+    leaves = torch.arange(1, nodes)
+    rules = {"normalize": rule, "self_loops": "none"}
+    graph = Graph(torch.stack([leaves, 0 * leaves]), undirected=undirected, **rules)
+    h, matrix = (1 + torch.rand(16)).expand(nodes, -1), dense(graph.edges, nodes, **rules)
+    found = residuals(ppnp(h.to(device), graph.to(device)), h, matrix, 0.1)
+    of_rounding = residuals(ppnp(h.double(), graph).float(), h, matrix, 0.1)
+    assert (found <= 1e-5 + of_rounding).all()
+
+
 @pytest.mark.parametrize("alpha", [0.001, 0.02, 0.5])
 @pytest.mark.parametrize("rule", ["symmetric", "source"])
 @pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
