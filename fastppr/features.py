@@ -90,19 +90,21 @@ torch.serialization.add_safe_globals([SparseFeatures])
 
 
 def sparse_linear(
-    features: SparseFeatures, weight: Tensor, dropout: float = 0.0, *, seed: int | None = None
+    features: Tensor, weight: Tensor, dropout: float = 0.0, *, seed: int | None = None
 ) -> Tensor:
     """dropout(features) @ weight, from [N, D] and [D, F] to [N, F] in the type of `weight`.
 
-    The mask is drawn inside the kernel, from `seed` or else from torch's generator.
+    The mask is drawn inside the kernel, from `seed` or else from torch's generator. `features` may
+    also be a plain tensor, as dropout of `SparseFeatures` gives on a GPU.
 
     >>> fastppr.sparse_linear(fastppr.SparseFeatures(torch.eye(2, 9)), torch.ones(9, 1))
     tensor([[1.],
             [1.]])
     """
-    if not isinstance(features, SparseFeatures):
-        raise TypeError(f"features must be SparseFeatures, got {checks.describe(features)}")
     with without_subclass_overrides():  # A tracer would form the dense matrix to read these.
+        is_dense = isinstance(features, Tensor) and features.layout is torch.strided
+        if not is_dense or features.dim() != 2:
+            raise TypeError(f"features must be SparseFeatures, got {checks.describe(features)}")
         columns, on, requires_grad = features.shape[1], features.device, features.requires_grad
     if requires_grad:
         raise ValueError("sparse_linear gives no gradient to the features; use features @ weight")
@@ -113,9 +115,10 @@ def sparse_linear(
     dropout = checks.fraction("dropout", dropout)
     key = draw_seed(dropout, seed, weight.device)
     is_fixed = is_plain(weight) or transforming() or is_program_constant(features)
-    matrix, transposed = contents_of(features)
-    if is_fixed and isinstance(matrix, Entries):
-        return matrix.times(weight, transposed, dropout, key)
+    if is_fixed and isinstance(features, SparseFeatures):
+        matrix, transposed = contents_of(features)
+        if isinstance(matrix, Entries):
+            return matrix.times(weight, transposed, dropout, key)
     # A tracer must see the features as a tensor, or it would take them for constants.
     dtype = checks.working_dtype(weight.dtype)
     x = features.to(dtype)

@@ -1,9 +1,10 @@
-"""How `SparseFeatures` hold their numbers: as entries, perhaps masked or repeated, or densely.
+"""How `SparseFeatures` hold their numbers: as entries, perhaps masked or selected, or densely.
 
 All are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
-What is derived on demand is kept only on the host, where no stream or capture can come between.
+What a GPU keeps goes through `device.share`, since another stream or a capture may read it next.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,9 @@ from fastppr._core.torch_compat import is_plain, making_constants
 
 # Above this share of nonzero elements, a dense product is about as fast and takes less memory.
 MOST_DENSITY = 0.25
+# An eager epoch on a GPU waits for the host, and skipping zeros takes more launches and more Python
+# than a dense product. So up to this size, torch's operations there use the dense matrix.
+MOST_DENSE_BYTES = 2**29
 # Picks along a tensor's first axis, so that torch itself reads and checks the user's index.
 Selection = Callable[[Tensor], Tensor]
 
@@ -36,6 +40,7 @@ class Pattern:
 
     def __init__(self, edges: Tensor, shape: tuple[int, int]) -> None:
         self.edges, self.shape = edges, shape
+        self.is_prepared = False  # so that a product waits for nothing
         self._row_starts: Tensor | None = None
 
     @cached_property
@@ -52,16 +57,26 @@ class Pattern:
         return starts
 
 
+def _is_small_on_gpu(shape: Any, like: Tensor) -> bool:
+    if not (is_plain(like) and device.is_gpu(like.device)):
+        return False
+    return math.prod(shape) * like.element_size() <= MOST_DENSE_BYTES
+
+
 class Entries:
     """A sparse matrix: `values` [E] at the places of `pattern`."""
 
     def __init__(self, pattern: Pattern, values: Tensor) -> None:
         self.pattern, self.values = pattern, values
         self._describe(pattern.shape, values)
+        self._shared = (
+            None if self.is_traced else device.share(self.device, (pattern.edges, values))
+        )
 
     def _describe(self, shape: tuple[int, int], like: Tensor) -> None:
         self.shape, self.dtype, self.device = shape, like.dtype, like.device
-        self._dense: Tensor | None = None
+        self.is_small_on_gpu = _is_small_on_gpu(shape, like)
+        self._dense: tuple[Tensor, device.Shared | None] | None = None
         self._was_dense = False
         self._prepared: Operator | None = None
         self._casts: dict[torch.dtype, Entries] = {}
@@ -69,6 +84,13 @@ class Entries:
     @property
     def is_traced(self) -> bool:
         return not is_plain(self.pattern.edges)
+
+    @property
+    def goes_dense(self) -> bool:
+        """Whether torch's operations use the dense matrix. A replay costs the host nothing."""
+        if not self.is_small_on_gpu or self.is_traced:
+            return False
+        return not (self.pattern.is_prepared and device.capturing(self.pattern.edges))
 
     @property
     def _keeps_results(self) -> bool:
@@ -94,6 +116,7 @@ class Entries:
         operator = self._make_operator()
         operator.prepare()
         graph_cache.remember(operator)
+        self.pattern.is_prepared = True
 
     def times(
         self, other: Tensor, transposed: bool = False, p: float = 0.0, seed: Tensor | None = None
@@ -130,9 +153,9 @@ class Entries:
 
     def rows(self, select: Selection) -> "Entries":
         """The cost follows the entries that are taken, not the size of the matrix."""
-        first = select(self.pattern.row_starts[:-1])
-        if len(first) > self.shape[0] and self._keeps_results:
-            return Repeated(self, select(torch.arange(self.shape[0], device=self.device)))
+        count = self.shape[0]
+        if self.is_small_on_gpu or len(select(self.pattern.row_starts[:-1])) > count:
+            return Selected(self, select(torch.arange(count, device=self.device)))
         return self.copied_rows(select)
 
     def copied_rows(self, select: Selection) -> "Entries":
@@ -147,15 +170,28 @@ class Entries:
         return Entries(pattern, self.values.index_select(0, taken))
 
     def dense(self) -> Tensor:
-        """[N, D]. It is kept from the second request on, since a loop is then asking."""
-        if self._dense is not None and not self.is_traced:
-            return self._dense
-        columns, rows = self.pattern.edges
-        values = self.values
-        dense = values.new_zeros(self.shape).index_put_((rows, columns), values)
-        if self._keeps_results:
-            self._dense, self._was_dense = dense if self._was_dense else None, True
+        """[N, D]. The host keeps it from the second request on, since a loop is then asking."""
+        if self.is_traced:
+            return self._written_out()
+        if self._dense is not None:
+            return _admitted(*self._dense)
+        with making_constants():
+            dense = self._written_out()
+        if self._was_dense or (self.is_small_on_gpu and not device.capturing(dense)):
+            self._dense = dense, device.share(self.device, [dense])
+        self._was_dense = device.on_host(dense)
         return dense
+
+    def _written_out(self) -> Tensor:
+        columns, rows = _admitted(self.pattern.edges, self._shared)
+        values = self.values
+        return values.new_zeros(self.shape).index_put_((rows, columns), values)
+
+
+def _admitted(x: Tensor, shared: device.Shared | None) -> Tensor:
+    if shared is not None:
+        shared.admit(set())  # As with any tensor, whoever replays a capture keeps the features.
+    return x
 
 
 class Dropped(Entries):
@@ -164,6 +200,7 @@ class Dropped(Entries):
     def __init__(self, whole: Entries, p: float, seed: Tensor) -> None:
         self.whole, self.p, self.seed, self.pattern = whole, p, seed, whole.pattern
         self._describe(whole.shape, whole.values)
+        self._shared = whole._shared
 
     @property
     def values(self) -> Tensor:  # type: ignore[override]
@@ -189,15 +226,24 @@ class Dropped(Entries):
         return Dropped(self.whole.cast(dtype), self.p, self.seed)
 
 
-class Repeated(Entries):
-    """Rows `ids` of `source`, more than it has, as when messages are gathered along the edges.
+class Selected(Entries):
+    """Rows `ids` of `source`, whose entries are copied only if something asks for them.
 
-    Those are usually summed densely, so the entries are copied only if something asks for them.
+    A GPU would wait for the copy, and messages gathered along edges are usually summed densely.
     """
 
     def __init__(self, source: Entries, ids: Tensor) -> None:
         self._source, self._ids = source, ids
         self._describe((len(ids), source.shape[1]), ids.new_empty(0, dtype=source.dtype))
+        self._shared = device.share(self.device, [ids])
+
+    @property
+    def is_traced(self) -> bool:
+        return not is_plain(self._ids)
+
+    @property
+    def goes_dense(self) -> bool:
+        return self.is_small_on_gpu and not self.is_traced
 
     @cached_property
     def _copied(self) -> Entries:
@@ -212,8 +258,11 @@ class Repeated(Entries):
     def values(self) -> Tensor:  # type: ignore[override]
         return self._copied.values
 
+    def _written_out(self) -> Tensor:
+        return self._source.dense().index_select(0, _admitted(self._ids, self._shared))
+
     def dense(self) -> Tensor:
-        return self._source.dense().index_select(0, self._ids)
+        return super().dense() if self.is_small_on_gpu else self._written_out()
 
 
 class Dense:
@@ -222,6 +271,11 @@ class Dense:
     def __init__(self, values: Tensor) -> None:
         self.values = values
         self.shape, self.dtype, self.device = values.shape, values.dtype, values.device
+        self.is_small_on_gpu = _is_small_on_gpu(self.shape, values)
+
+    @property
+    def goes_dense(self) -> bool:
+        return self.is_small_on_gpu and is_plain(self.values)
 
     def cast(self, dtype: torch.dtype) -> "Dense":
         return Dense(self.values.to(dtype))

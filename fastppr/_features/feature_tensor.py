@@ -25,8 +25,9 @@ from .read_only import ReadOnlyTensor, values_of
 aten = torch.ops.aten
 # These read only the type and device of the tensor that they are called on.
 _FACTORIES = (aten.new_empty, aten.new_full, aten.new_ones, aten.new_zeros)
-# Dense features leave at once for these, since the dispatcher costs 0.1 ms a call.
-_LINEAR = (torch.nn.functional.linear, torch.mm, torch.matmul, Tensor.matmul)
+# Where no zeros are to be skipped, these leave at once, since the dispatcher costs 0.1 ms a call.
+_DROPOUTS = {torch.nn.functional.dropout, torch.dropout}
+_LINEAR = {torch.nn.functional.linear, torch.mm, torch.matmul, Tensor.mm, Tensor.matmul}
 T = TypeVar("T", bound="FeatureTensor")
 
 
@@ -65,13 +66,15 @@ class FeatureTensor(ReadOnlyTensor):
         cls, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function is torch.nn.functional.dropout or function is torch.dropout:
+        if function in _DROPOUTS or function in _LINEAR:
             with torch_compat.without_subclass_overrides():
-                dropped = _catch_dropout(*args, **kwargs)
+                dense = _dense_at_once(args[0], function in _LINEAR) if args else None
+                if dense is not None and not kwargs.get("inplace"):
+                    result = function(dense, *args[1:], **kwargs)
+                    return args[0] if result is dense else result  # as dropout does in evaluation
+                dropped = _catch_dropout(*args, **kwargs) if function in _DROPOUTS else None
             if dropped is not None:
                 return dropped
-        elif function in _LINEAR and len(args) > 1 and _is_plainly_dense(args[0], args[1]):
-            return function(args[0]._matrix.values, *args[1:], **kwargs)
         return super().__torch_function__(function, types, args, kwargs)
 
     # torch.compile and torch.export trace the plain tensors inside.
@@ -123,6 +126,16 @@ def drop_features(x: Tensor, p: float, seed: Tensor) -> Tensor:
 drop_features.register_fake(lambda x, p, seed: x.new_empty(x.shape))
 
 
+def _dense_at_once(x: Any, is_product: bool) -> Tensor | None:
+    """The plain tensor to use for `x`, if that is fastest and no tracer or gradient could tell."""
+    if torch.compiler.is_dynamo_compiling() or not isinstance(x, FeatureTensor) or x.requires_grad:
+        return None
+    matrix = x._matrix
+    if matrix.goes_dense or (is_product and isinstance(matrix, Dense) and is_plain(matrix.values)):
+        return x._dense_values()
+    return None
+
+
 def _catch_dropout(
     input: Tensor, p: Any, train: bool = True, training: bool = True, inplace: bool = False
 ) -> Tensor | None:
@@ -146,16 +159,6 @@ def _drop(x: FeatureTensor, p: float, seed: Tensor) -> Any:
 # Products.
 
 
-def _is_plainly_dense(x: Any, other: Any) -> bool:
-    """Whether no tracer or gradient could tell `x` from the dense matrix that it holds."""
-    return (
-        is_plain(other)
-        and isinstance(x, FeatureTensor)
-        and isinstance(x._matrix, Dense)
-        and not (x._transposed or x.requires_grad)
-    )
-
-
 def _mm(a: Any, b: Any) -> Any:
     if _can_multiply(a, b, 1, 0):
         return _times(a, b, a._transposed)
@@ -169,6 +172,7 @@ def _can_multiply(x: Any, other: Tensor, axis: int, other_axis: int) -> bool:
     return (
         isinstance(x, FeatureTensor)
         and isinstance(x._matrix, Entries)
+        and not x._matrix.goes_dense
         and x.dtype in checks.FLOATS
         and (other.layout, other.dtype, other.device) == (torch.strided, x.dtype, x.device)
         and other.dim() == 2
