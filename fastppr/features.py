@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ._core import checks, device
 from ._core.dropout import draw_seed, drop
-from ._core.stored import check_format
+from ._core.stored import check_format, for_any_process
 from ._core.torch_compat import (
     eager_only,
     is_plain,
@@ -17,18 +17,18 @@ from ._core.torch_compat import (
     without_subclass_overrides,
 )
 from ._features import feature_matrix
-from ._features.feature_matrix import Dense, Entries
-from ._features.feature_tensor import FeatureTensor, contents_of, drop_features
+from ._features.feature_tensor import FeatureTensor, drop_features, entries_of
 
 FORMAT_VERSION = 1  # of pickled SparseFeatures
 _UNPICKLING = object()
 
 
 class SparseFeatures(FeatureTensor):
-    """A read-only matrix [N, D] that acts as the dense tensor, and is fast where that is mostly 0.
+    """A matrix [N, D] that acts as the dense tensor, and is fast where that is mostly 0.
 
-    Dropout, linear layers, matrix products and row selection never form the dense matrix. Every
-    other operation forms it and gives its result. Writing in place is refused.
+    Dropout, linear layers, matrix products and slices never form the dense matrix, except for small
+    features on a GPU. Every other operation forms it and gives its result, and a write in place
+    leaves the features dense.
 
     Args:
         matrix: A dense or sparse tensor, a NumPy array or a SciPy sparse matrix, with finite
@@ -44,17 +44,22 @@ class SparseFeatures(FeatureTensor):
 
     def __new__(cls, matrix: Any = _UNPICKLING) -> "SparseFeatures":
         if matrix is _UNPICKLING:  # __setstate__ follows.
-            return cls._shell((0, 0), torch.float32, "cpu")
+            return cls._of(torch.empty(0, 0))
+        if type(matrix) is Tensor and matrix.is_meta:  # as from torch.load(map_location="meta")
+            return cls._of(matrix)
         return cls._read(matrix)
 
     @classmethod
     @eager_only
     def _read(cls, matrix: Any) -> "SparseFeatures":
         if isinstance(matrix, SparseFeatures) and not matrix.requires_grad:
-            inside, transposed = contents_of(matrix)
-            if not transposed:
-                return cls._of(inside)
-        return cls._of(feature_matrix.read(matrix))
+            entries, transposed = entries_of(matrix) or (None, False)
+            if entries is not None and not transposed:
+                return cls._of(entries)
+            matrix = matrix.to_dense()
+        copy = feature_matrix.read(matrix)
+        feature_matrix.check_finite(copy)
+        return cls._of(copy)
 
     def __init__(self, matrix: Any) -> None:
         """A tensor's shape is set in `__new__`, so nothing is left to do."""
@@ -62,26 +67,34 @@ class SparseFeatures(FeatureTensor):
     @property
     def nnz(self) -> int:
         """How many elements are stored: all N · D if the features are too dense to gain."""
-        return self._entry_values.numel()
+        found = entries_of(self)
+        return self.numel() if found is None else found[0].pattern.edges.shape[1]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self._transposed or self.requires_grad:
-            return super().__reduce_ex__(protocol)
-        if isinstance(self._matrix, Dense):
-            return type(self), (self._matrix.values,)
-        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
-
-    def __getstate__(self) -> dict[str, Any]:
-        edges, values = self._entry_places.clone(), self._matrix.values.clone()
-        shape = tuple(self.shape)
-        return {"format": FORMAT_VERSION, "edges": edges, "values": values, "shape": shape}
+        entries, transposed = entries_of(self) or (None, False)
+        if entries is not None and not (transposed or self.requires_grad):
+            edges, values = entries.pattern.edges.clone(), entries.values.clone()
+            state = {"format": FORMAT_VERSION, "edges": edges, "values": values}
+            state = for_any_process(state | {"shape": tuple(self.shape)})
+            return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
+        plain = self.detach().to_dense()
+        can_be_wrapped = plain.dim() == 2 and not (plain.is_meta or plain.is_complex())
+        if can_be_wrapped and not self.requires_grad and plain.isfinite().all():
+            return type(self), (for_any_process(plain),)
+        return for_any_process(plain.requires_grad_(self.requires_grad)).__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, FORMAT_VERSION)
-        matrix = feature_matrix.from_entries(state["edges"], state["values"], state["shape"])
+        edges, values, shape = state["edges"], state["values"], state["shape"]
+        if values.is_meta:
+            matrix = values.new_empty(shape)
+        else:
+            matrix = feature_matrix.from_entries(edges, values, shape)
         torch.utils.swap_tensors(self, self._of(matrix))
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
+        if self.dim() != 2:
+            return repr(self._values())
         shape = tuple(self.shape)
         return f"SparseFeatures(shape={shape}, dtype={self.dtype}, device='{self.device}')"
 
@@ -115,10 +128,9 @@ def sparse_linear(
     dropout = checks.fraction("dropout", dropout)
     key = draw_seed(dropout, seed, weight.device)
     is_fixed = is_plain(weight) or transforming() or is_program_constant(features)
-    if is_fixed and isinstance(features, SparseFeatures):
-        matrix, transposed = contents_of(features)
-        if isinstance(matrix, Entries):
-            return matrix.times(weight, transposed, dropout, key)
+    if is_fixed and (found := entries_of(features)):
+        entries, transposed = found
+        return entries.times(weight, transposed, dropout, key)
     # A tracer must see the features as a tensor, or it would take them for constants.
     dtype = checks.working_dtype(weight.dtype)
     x = features.to(dtype)

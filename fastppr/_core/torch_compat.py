@@ -16,6 +16,7 @@ from torch.utils import _python_dispatch, _pytree
 F = TypeVar("F", bound=Callable[..., Any])
 
 LIBRARY = torch.library.Library("fastppr", "FRAGMENT")
+_ATEN = torch.library.Library("aten", "IMPL")
 # Our operators compare graphs and check weights on the host, which no CUDA graph would replay.
 _TAGS = [
     getattr(torch.Tag, name)
@@ -46,10 +47,13 @@ def is_plain(x: Tensor) -> bool:
     )
 
 
+def _wraps_others(x: Tensor) -> bool:
+    return type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 def require_plain(name: str, x: Tensor) -> None:
     """Refuses a tensor whose values do not lie at its address."""
-    wraps_others = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    if wraps_others or not torch._C._has_storage(x) or (x.numel() and not x.data_ptr()):
+    if _wraps_others(x) or not torch._C._has_storage(x) or (x.numel() and not x.data_ptr()):
         raise TypeError(f"{name} must be a tensor with real memory, got a {type(x).__name__}")
 
 
@@ -241,20 +245,52 @@ def compressed_values(matrix: Tensor) -> Tensor:
     return matrix.values()
 
 
-def wrapper_subclass(
-    cls: Any, shape: Any, dtype: torch.dtype, device: Any, strides: Any = None, offset: Any = None
-) -> Any:
-    """An instance of the tensor subclass `cls` that has no memory of its own."""
-    on_host = torch.device(device).type == "cpu"
+def wrapper_subclass(cls: Any, like: Tensor, shape: Any, strides: Any, offset: Any) -> Any:
+    """An instance of the tensor subclass `cls` with a shape, strides and an offset, but no memory.
+
+    It has the type and device of `like`. It is never an inference tensor, so neither are its views.
+    """
+    if torch.is_inference_mode_enabled():
+        with torch.inference_mode(False):
+            return wrapper_subclass(cls, like, shape, strides, offset)
+    is_real = not _wraps_others(like)  # as the compiler's fake tensors do
+    on_host = is_real and like.device.type == "cpu"
+    size = 0 if on_host else None
     shell = Tensor._make_wrapper_subclass(
-        cls, shape, strides, offset, dtype=dtype, device=device, storage_size=0 if on_host else None
+        cls, shape, strides, offset, dtype=like.dtype, device=like.device, storage_size=size
     )
-    if on_host:
-        # The storage has a null address, which torch.jit.save would read and crash on. Its
-        # allocator is the meta device's, so resizing moves it there, and torch raises instead.
-        with without_subclass_overrides():
+    # The storage has a null address, so all that would follow it must raise instead.
+    with without_subclass_overrides():
+        if on_host:
+            # Its allocator is the meta device's, so this moves it there, where nothing reads.
             shell.untyped_storage().resize_(1)
+        if is_real:
+            torch._C._set_throw_on_mutable_data_ptr(shell)
     return shell
+
+
+def mark_as_view(view: Tensor, base: Tensor, like: Tensor) -> None:
+    """Gives two of the compiler's wrappers one storage, by which it finds its outputs' aliases."""
+    if _wraps_others(like):
+        torch._functionalize_unsafe_set(view, base)  # type: ignore[attr-defined]
+
+
+def refuse_as_data(cls: type, refusal: Callable[[], Exception]) -> None:
+    """Makes `plain.data = x` raise for instances of `cls`, whose null address it would take over.
+
+    All that torch asks first is whether the two are compatible, and it asks no subclass. The key
+    used here is set only in calls that have a subclass or a dispatch mode.
+    """
+    question = torch.ops.aten._has_compatible_shallow_copy_type.default
+
+    def answer(target: Tensor, source: Tensor) -> bool:
+        if isinstance(target, cls):
+            return False  # Module.to asks this too, and then finds another way.
+        if isinstance(source, cls):
+            raise refusal()
+        return question.decompose(target, source)
+
+    _ATEN.impl(question, answer, "PythonTLSSnapshot")
 
 
 def without_subclass_overrides() -> Any:
@@ -305,10 +341,9 @@ def is_program_constant(x: Tensor) -> bool:
 @contextlib.contextmanager
 def unrecorded() -> Iterator[None]:
     """Tensors made inside are constants of the program that is being recorded."""
-    state = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
-    try:
+    with contextlib.ExitStack() as stack:
+        if (state := torch._C._get_tracing_state()) is not None:
+            stack.callback(torch._C._set_tracing_state, state)  # type: ignore[attr-defined]
+            torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
         with making_constants(), _python_dispatch._disable_current_modes():
             yield
-    finally:
-        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]

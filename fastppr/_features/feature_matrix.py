@@ -1,4 +1,4 @@
-"""How `SparseFeatures` hold their numbers: as entries, perhaps masked or selected, or densely.
+"""How `SparseFeatures` hold a matrix of mostly zeros: as entries, perhaps masked or selected.
 
 All are immutable. While a program is traced their tensors are stand-ins, so nothing is kept.
 What a GPU keeps goes through `device.share`, since another stream or a capture may read it next.
@@ -27,6 +27,7 @@ from fastppr._core.torch_compat import is_plain, making_constants
 MOST_DENSITY = 0.25
 # An eager epoch on a GPU waits for the host, and skipping zeros takes more launches and more Python
 # than a dense product. So up to this size, torch's operations there use the dense matrix.
+# No larger one is kept on any device.
 MOST_DENSE_BYTES = 2**29
 # Picks along a tensor's first axis, so that torch itself reads and checks the user's index.
 Selection = Callable[[Tensor], Tensor]
@@ -57,7 +58,7 @@ class Pattern:
         return starts
 
 
-def _is_small_on_gpu(shape: Any, like: Tensor) -> bool:
+def is_small_on_gpu(shape: Any, like: Tensor) -> bool:
     if not (is_plain(like) and device.is_gpu(like.device)):
         return False
     return math.prod(shape) * like.element_size() <= MOST_DENSE_BYTES
@@ -75,26 +76,39 @@ class Entries:
 
     def _describe(self, shape: tuple[int, int], like: Tensor) -> None:
         self.shape, self.dtype, self.device = shape, like.dtype, like.device
-        self.is_small_on_gpu = _is_small_on_gpu(shape, like)
+        self.like = like  # a tensor of the matrix's type and device, and as real or fake as it is
+        self._on_gpu = device.is_gpu(self.device) and is_plain(like)
+        self.is_small_on_gpu = is_small_on_gpu(shape, like)
         self._dense: tuple[Tensor, device.Shared | None] | None = None
-        self._was_dense = False
         self._prepared: Operator | None = None
         self._casts: dict[torch.dtype, Entries] = {}
 
     @property
     def is_traced(self) -> bool:
-        return not is_plain(self.pattern.edges)
+        return not is_plain(self.like)
+
+    @property
+    def in_capture(self) -> bool:
+        return self._on_gpu and device.capturing(self.like)
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether some entries can be copied now. Their number must be read from the device."""
+        return not (self.is_traced or self.in_capture)
 
     @property
     def goes_dense(self) -> bool:
         """Whether torch's operations use the dense matrix. A replay costs the host nothing."""
         if not self.is_small_on_gpu or self.is_traced:
             return False
-        return not (self.pattern.is_prepared and device.capturing(self.pattern.edges))
+        return not (device.capturing(self.like) and self._is_prepared())
 
-    @property
-    def _keeps_results(self) -> bool:
-        return not self.is_traced and device.on_host(self.pattern.edges)
+    def _is_prepared(self) -> bool:
+        return self.pattern.is_prepared
+
+    def _arrays(self) -> tuple[Tensor, Tensor]:
+        """The edges and the values, for reading on the current stream."""
+        return _admitted(self.pattern.edges, self._shared), self.values
 
     def _working_values(self) -> Tensor:
         return self.values.to(checks.working_dtype(self.dtype))
@@ -139,14 +153,15 @@ class Entries:
         """Autocast asks for the same type in every call, so the result is kept."""
         if dtype is self.dtype:
             return self
-        if not self._keeps_results:
-            return Entries(self.pattern, self.values.to(dtype))
+        if self.is_traced or not device.on_host(self.like):
+            return Entries(self.pattern, self._arrays()[1].to(dtype))
         if dtype not in self._casts:
             self._casts[dtype] = Entries(self.pattern, self.values.to(dtype))
         return self._casts[dtype]
 
     def moved(self, to: torch.device) -> "Entries":
-        moved = Entries(Pattern(self.pattern.edges.to(to), self.shape), self.values.to(to))
+        edges, values = self._arrays()
+        moved = Entries(Pattern(edges.to(to), self.shape), values.to(to))
         if not moved.is_traced:
             moved.prepare()
         return moved
@@ -159,32 +174,45 @@ class Entries:
         return self.copied_rows(select)
 
     def copied_rows(self, select: Selection) -> "Entries":
-        starts = self.pattern.row_starts
+        (edges, values), starts = self._arrays(), self.pattern.row_starts
         first = select(starts[:-1])
         counts = select(starts[1:]) - first
         rows = torch.repeat_interleave(counts)
         shifts = first - (counts.cumsum(0) - counts)
         taken = shifts.index_select(0, rows).add_(torch.arange(len(rows), device=rows.device))
-        edges = torch.stack([self.pattern.edges[0].index_select(0, taken), rows.int()])
-        pattern = Pattern(edges, (len(first), self.shape[1]))
-        return Entries(pattern, self.values.index_select(0, taken))
+        edges = torch.stack([edges[0].index_select(0, taken), rows.int()])
+        return Entries(Pattern(edges, (len(first), self.shape[1])), values.index_select(0, taken))
 
-    def dense(self) -> Tensor:
-        """[N, D]. The host keeps it from the second request on, since a loop is then asking."""
+    def block(self, rows: range, columns: range) -> "Entries":
+        """`columns` must be consecutive."""
+        with making_constants():
+            part = self
+            if len(rows) < self.shape[0]:
+                part = self.rows(lambda ids: ids[rows.start : rows.stop : rows.step])
+            if len(columns) == self.shape[1]:
+                return part
+            edges, values = part._arrays()
+            taken = ((edges[0] >= columns.start) & (edges[0] < columns.stop)).nonzero()[:, 0]
+            edges = edges.index_select(1, taken)
+            edges[0] -= columns.start
+            return Entries(Pattern(edges, (len(rows), len(columns))), values.index_select(0, taken))
+
+    def dense(self, keep: bool) -> Tensor:
+        """[N, D], which must not be written. `keep` says that a loop is asking for it."""
         if self.is_traced:
-            return self._written_out()
+            return self.written_out()
         if self._dense is not None:
             return _admitted(*self._dense)
         with making_constants():
-            dense = self._written_out()
-        if self._was_dense or (self.is_small_on_gpu and not device.capturing(dense)):
-            self._dense = dense, device.share(self.device, [dense])
-        self._was_dense = device.on_host(dense)
+            dense = self.written_out(keep)
+        if (keep or self.is_small_on_gpu) and dense.nbytes <= MOST_DENSE_BYTES:
+            # What a capture makes is filled only by its replays.
+            self._dense = None if self.in_capture else (dense, device.share(self.device, [dense]))
         return dense
 
-    def _written_out(self) -> Tensor:
-        columns, rows = _admitted(self.pattern.edges, self._shared)
-        values = self.values
+    def written_out(self, keep: bool = False) -> Tensor:
+        """[N, D] in new memory. `keep` is passed on to a matrix that this one is taken from."""
+        (columns, rows), values = self._arrays()
         return values.new_zeros(self.shape).index_put_((rows, columns), values)
 
 
@@ -237,18 +265,13 @@ class Selected(Entries):
         self._describe((len(ids), source.shape[1]), ids.new_empty(0, dtype=source.dtype))
         self._shared = device.share(self.device, [ids])
 
-    @property
-    def is_traced(self) -> bool:
-        return not is_plain(self._ids)
-
-    @property
-    def goes_dense(self) -> bool:
-        return self.is_small_on_gpu and not self.is_traced
+    def _is_prepared(self) -> bool:
+        return False
 
     @cached_property
     def _copied(self) -> Entries:
         with making_constants():
-            return self._source.copied_rows(lambda rows: rows.index_select(0, self._ids))
+            return self._source.copied_rows(self._select)
 
     @property
     def pattern(self) -> Pattern:  # type: ignore[override]
@@ -258,39 +281,25 @@ class Selected(Entries):
     def values(self) -> Tensor:  # type: ignore[override]
         return self._copied.values
 
-    def _written_out(self) -> Tensor:
-        return self._source.dense().index_select(0, _admitted(self._ids, self._shared))
+    def _select(self, rows: Tensor) -> Tensor:
+        return rows.index_select(0, _admitted(self._ids, self._shared))
 
-    def dense(self) -> Tensor:
-        return super().dense() if self.is_small_on_gpu else self._written_out()
+    def _arrays(self) -> tuple[Tensor, Tensor]:
+        return self._copied._arrays()
 
-
-class Dense:
-    """A matrix with too many entries to gain from being sparse."""
-
-    def __init__(self, values: Tensor) -> None:
-        self.values = values
-        self.shape, self.dtype, self.device = values.shape, values.dtype, values.device
-        self.is_small_on_gpu = _is_small_on_gpu(self.shape, values)
-
-    @property
-    def goes_dense(self) -> bool:
-        return self.is_small_on_gpu and is_plain(self.values)
-
-    def cast(self, dtype: torch.dtype) -> "Dense":
-        return Dense(self.values.to(dtype))
-
-    def moved(self, to: torch.device) -> "Dense":
-        return Dense(self.values.to(to))
-
-    def rows(self, select: Selection) -> "Dense":
-        return Dense(select(self.values))
-
-    def dense(self) -> Tensor:
-        return self.values
+    def written_out(self, keep: bool = False) -> Tensor:
+        return self._select(self._source.dense(keep))
 
 
-def read(matrix: Any) -> Entries | Dense:
+def like_of(matrix: Entries | Tensor) -> Tensor:
+    return matrix.like if isinstance(matrix, Entries) else matrix
+
+
+def is_traced(matrix: Entries | Tensor) -> bool:
+    return matrix.is_traced if isinstance(matrix, Entries) else not is_plain(matrix)
+
+
+def read(matrix: Any) -> Entries | Tensor:
     """A copy of a tensor, an array or a SciPy matrix [N, D]."""
     if isinstance(matrix, np.ndarray):
         matrix = graph_formats.from_numpy(matrix)
@@ -323,27 +332,24 @@ def _entries(given: GraphInput, shape: tuple[int, int]) -> Entries:
         assert given.weight is not None
         edges = Structure(given.edges(), shape, "none").topology.edges
         entries = Entries(Pattern(edges, shape), given.weight.clone())
-        _check_finite(entries)
         entries.prepare()
     return entries
 
 
-def _from_dense(x: Tensor) -> Entries | Dense:
+def _from_dense(x: Tensor) -> Entries | Tensor:
     if x.dim() != 2 or x.is_complex():
         raise ValueError(f"features must be real with shape [N, D], got {checks.describe(x)}")
     if x.count_nonzero() > MOST_DENSITY * x.numel():
-        dense = Dense(x.clone(memory_format=torch.contiguous_format))
-        _check_finite(dense)
-        return dense
+        return x.clone(memory_format=torch.contiguous_format)
     rows, columns = x.nonzero().unbind(1)
     return from_entries(torch.stack([columns, rows]), x[rows, columns], (x.shape[0], x.shape[1]))
 
 
-def _check_finite(matrix: Entries | Dense) -> None:
-    faults = matrix.values.isfinite().logical_not_().nonzero()
+def check_finite(matrix: Entries | Tensor) -> None:
+    values = matrix.values if isinstance(matrix, Entries) else matrix
+    faults = values.isfinite().logical_not_().nonzero()
     if len(faults):
-        place = faults[0]
+        place, value = faults[0], values[tuple(faults[0])]
         if isinstance(matrix, Entries):
             place = matrix.pattern.edges[:, place[0]].flip(0)
-        value = matrix.values[tuple(faults[0])]
         raise ValueError(f"features must be finite, but element {place.tolist()} is {float(value)}")

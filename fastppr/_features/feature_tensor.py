@@ -1,4 +1,4 @@
-"""A read-only tensor over a `feature_matrix`, with the operations that skip its zeros.
+"""The operations on `SparseFeatures` that skip their zeros.
 
 Products are caught in the dispatcher, below autograd, autocast and `torch.func`, so torch itself
 supplies their gradients and transforms. Only dropout is caught earlier: by the time it reaches the
@@ -10,7 +10,7 @@ gives the result or the error.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,46 +19,43 @@ from fastppr._core import checks, device, native, torch_compat
 from fastppr._core.dropout import draw_seed
 from fastppr._core.torch_compat import is_plain, transforming
 
-from .feature_matrix import Dense, Dropped, Entries, Pattern, Selection
-from .read_only import ReadOnlyTensor, values_of
+from .feature_matrix import Dropped, Entries, Pattern, Selection, is_small_on_gpu
+from .stand_in import StandIn
 
 aten = torch.ops.aten
-# These read only the type and device of the tensor that they are called on.
-_FACTORIES = (aten.new_empty, aten.new_full, aten.new_ones, aten.new_zeros)
+# These read none of the values of the tensor that they are called on.
+_FACTORIES = {aten.new_empty, aten.new_full, aten.new_ones, aten.new_zeros}
+_LOOKALIKES = {aten.empty_like, aten.full_like, aten.ones_like, aten.zeros_like}
 # Where no zeros are to be skipped, these leave at once, since the dispatcher costs 0.1 ms a call.
 _DROPOUTS = {torch.nn.functional.dropout, torch.dropout}
 _LINEAR = {torch.nn.functional.linear, torch.mm, torch.matmul, Tensor.mm, Tensor.matmul}
-T = TypeVar("T", bound="FeatureTensor")
 
 
-class FeatureTensor(ReadOnlyTensor):
+class FeatureTensor(StandIn):
     """`fastppr.SparseFeatures` adds a constructor and pickling to this."""
 
-    _matrix: Entries | Dense
-    _transposed: bool  # The backward pass of a product multiplies by `x.t()`.
-
-    @classmethod
-    def _of(cls: type[T], matrix: Entries | Dense, transposed: bool = False) -> T:
-        shape, strides = tuple(matrix.shape), (torch.sym_max(matrix.shape[1], 1), 1)
-        if transposed:
-            shape, strides = shape[::-1], strides[::-1]
-        features = cls._shell(shape, matrix.dtype, matrix.device, strides)
-        features._matrix, features._transposed = matrix, transposed
-        return features
-
-    def _dense_values(self) -> Tensor:
-        dense = self._matrix.dense()
-        return dense.t() if self._transposed else dense
+    def _derived(self, matrix: Entries | Tensor, transposed: bool = False) -> "FeatureTensor":
+        return self._of(matrix, self._contents.uses, transposed)
 
     def _shortcut(self, operation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if operation in _PRODUCTS:
             return _PRODUCTS[operation](*args, **kwargs)
-        if operation in _SAME_KIND and args[0] is self:
-            return _SAME_KIND[operation](*args, **kwargs)
-        if operation.overloadpacket in _FACTORIES and args[0] is self:
-            return operation(
-                torch.empty(0, dtype=self.dtype, device=self.device), *args[1:], **kwargs
-            )
+        if args[0] is not self:
+            return NotImplemented
+        if operation in _WHOLE_VIEWS and self._view is None and self._entries():
+            transposes = _WHOLE_VIEWS[operation](*args, **kwargs)
+            if transposes is not NotImplemented:
+                return self._on(self._contents, None, self._transposed != transposes)._as_view_of(
+                    self
+                )
+        if operation in _COPIES and self.dim() == 2:
+            return _COPIES[operation](*args, **kwargs)
+        kind = operation.overloadpacket
+        if kind in _FACTORIES or (kind in _LOOKALIKES and self.is_contiguous()):
+            blank = torch.empty((), dtype=self.dtype, device=self.device).expand(self.shape)
+            return operation(blank, *args[1:], **kwargs)
+        if operation is aten.record_stream.default and isinstance(self._contents.read(), Entries):
+            return None  # Entries do this for every stream that reads them.
         return NotImplemented
 
     @classmethod
@@ -66,52 +63,86 @@ class FeatureTensor(ReadOnlyTensor):
         cls, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function in _DROPOUTS or function in _LINEAR:
+        if function in _DROPOUTS:
             with torch_compat.without_subclass_overrides():
-                dense = _dense_at_once(args[0], function in _LINEAR) if args else None
-                if dense is not None and not kwargs.get("inplace"):
-                    result = function(dense, *args[1:], **kwargs)
-                    return args[0] if result is dense else result  # as dropout does in evaluation
-                dropped = _catch_dropout(*args, **kwargs) if function in _DROPOUTS else None
+                dropped = _catch_dropout(*args, **kwargs)
             if dropped is not None:
                 return dropped
+        elif function in _LINEAR and args:
+            with torch_compat.without_subclass_overrides():
+                dense = _dense_at_once(args[0], on_any_device=True)
+                if dense is not None:
+                    return function(dense, *args[1:], **kwargs)
         return super().__torch_function__(function, types, args, kwargs)
 
-    # torch.compile and torch.export trace the plain tensors inside.
+    # torch.compile and torch.export trace the plain tensors inside. They take a view from its base
+    # once more, without values, so it must look as it does to them: dense.
+
+    @property
+    def _traced_entries(self) -> Any:
+        return None if self._view is not None else (self._entries() or [None])[0]
 
     @property
     def _entry_places(self) -> Tensor:
-        assert isinstance(self._matrix, Entries)
-        return self._matrix.pattern.edges
+        return self._traced_entries.pattern.edges
 
     @property
     def _entry_values(self) -> Tensor:
-        return (self._matrix.whole if isinstance(self._matrix, Dropped) else self._matrix).values
+        entries = self._traced_entries
+        if entries is not None:
+            return (entries.whole if isinstance(entries, Dropped) else entries).values
+        if self._view is None and not self._transposed:
+            return self._values()
+        with torch_compat.unrecorded():  # This tensor is real, though a tracer may be asking.
+            return self._values("a slice that is passed to torch.compile", in_whole=True)
 
     @property
     def _mask_seed(self) -> Tensor:
-        assert isinstance(self._matrix, Dropped)
-        return self._matrix.seed
+        return self._traced_entries.seed
 
     def __tensor_flatten__(self) -> tuple[list[str], Any]:
-        count = {Dense: 1, Dropped: 3}.get(type(self._matrix), 2)
-        p = self._matrix.p if isinstance(self._matrix, Dropped) else 0.0
-        return ["_entry_values", "_entry_places", "_mask_seed"][:count], (self._transposed, p)
+        entries = self._traced_entries
+        if entries is None:
+            return ["_entry_values"], (False, 0.0)
+        if isinstance(entries, Dropped):
+            return ["_entry_values", "_entry_places", "_mask_seed"], (self._transposed, entries.p)
+        return ["_entry_values", "_entry_places"], (self._transposed, 0.0)
 
     @classmethod
     def __tensor_unflatten__(cls, inner: dict[str, Tensor], context: Any, *sizes: Any) -> Tensor:
-        transposed, p = context
-        matrix: Entries | Dense = Dense(inner["_entry_values"])
-        if "_entry_places" in inner:
-            rows, columns = sizes[0][:: -1 if transposed else 1]
-            matrix = Entries(Pattern(inner["_entry_places"], (rows, columns)), matrix.values)
-            matrix = Dropped(matrix, p, inner["_mask_seed"]) if p else matrix
-        return cls._of(matrix, transposed)
+        (transposed, p), values = context, inner["_entry_values"]
+        if "_entry_places" not in inner:
+            return cls._of(values)
+        rows, columns = sizes[0][:: -1 if transposed else 1]
+        entries = Entries(Pattern(inner["_entry_places"], (rows, columns)), values)
+        return cls._of(Dropped(entries, p, inner["_mask_seed"]) if p else entries, None, transposed)
 
 
-def contents_of(x: FeatureTensor) -> tuple[Entries | Dense, bool]:
-    """The matrix inside `x`, and whether `x` is its transpose."""
-    return x._matrix, x._transposed
+def entries_of(x: Any) -> tuple[Entries, bool] | None:
+    """The sparse matrix inside `x`, if there is one, and whether `x` is its transpose."""
+    return x._entries() if isinstance(x, FeatureTensor) else None
+
+
+def _dense_at_once(x: Any, on_any_device: bool) -> Tensor | None:
+    """The plain tensor to use for `x`, if that is fastest and no tracer or gradient could tell."""
+    if torch.compiler.is_dynamo_compiling() or not isinstance(x, FeatureTensor) or x.requires_grad:
+        return None
+    if found := x._entries():
+        entries, transposed = found
+        if not entries.goes_dense:
+            return None
+        return entries.dense(keep=True).t() if transposed else entries.dense(keep=True)
+    contents, matrix = x._contents, x._contents.read()
+    if isinstance(matrix, Entries):
+        return None
+    if not (is_plain(matrix) if on_any_device else is_small_on_gpu(matrix.shape, matrix)):
+        return None
+    if contents.written_by is not None:
+        contents.uses.count(contents.written_by, x.shape)
+    return x._values()
+
+
+# Dropout.
 
 
 @torch.library.custom_op("fastppr::drop_features", mutates_args=())
@@ -126,22 +157,18 @@ def drop_features(x: Tensor, p: float, seed: Tensor) -> Tensor:
 drop_features.register_fake(lambda x, p, seed: x.new_empty(x.shape))
 
 
-def _dense_at_once(x: Any, is_product: bool) -> Tensor | None:
-    """The plain tensor to use for `x`, if that is fastest and no tracer or gradient could tell."""
-    if torch.compiler.is_dynamo_compiling() or not isinstance(x, FeatureTensor) or x.requires_grad:
-        return None
-    matrix = x._matrix
-    if matrix.goes_dense or (is_product and isinstance(matrix, Dense) and is_plain(matrix.values)):
-        return x._dense_values()
-    return None
-
-
 def _catch_dropout(
     input: Tensor, p: Any, train: bool = True, training: bool = True, inplace: bool = False
 ) -> Tensor | None:
     """Takes the arguments of either of torch's functions. None leaves the call to torch."""
-    if not (train and training) or inplace or not isinstance(p, float) or not 0 < p < 1:
+    if not isinstance(p, int | float) or not 0 <= p < 1:
         return None
+    if p == 0 or not (train and training):
+        return input  # torch.compile would make a copy, which is dense.
+    if inplace:
+        return None
+    if (dense := _dense_at_once(input, on_any_device=False)) is not None:
+        return torch.dropout(dense, p, True)
     # A gradient to the features needs a mask for their zeros too.
     if input.requires_grad or input.dtype not in checks.FLOATS:
         return None
@@ -151,43 +178,47 @@ def _catch_dropout(
 
 
 def _drop(x: FeatureTensor, p: float, seed: Tensor) -> Any:
-    if isinstance(x._matrix, Dense):
+    if (found := x._entries()) is None:
         return NotImplemented
-    return x._of(Dropped(x._matrix.plain(), p, seed), x._transposed)
+    entries, transposed = found
+    return x._derived(Dropped(entries.plain(), p, seed), transposed)
 
 
 # Products.
 
 
 def _mm(a: Any, b: Any) -> Any:
-    if _can_multiply(a, b, 1, 0):
-        return _times(a, b, a._transposed)
-    if _can_multiply(b, a, 0, 1):
-        product = _times(b, a.t(), not b._transposed)
+    if found := _multiplier(a, b, 1, 0):
+        return _times(*found, b)
+    if found := _multiplier(b, a, 0, 1):
+        entries, transposed = found
+        product = _times(entries, not transposed, a.t())
         return product if product is NotImplemented else product.t().contiguous()
     return NotImplemented
 
 
-def _can_multiply(x: Any, other: Tensor, axis: int, other_axis: int) -> bool:
-    return (
-        isinstance(x, FeatureTensor)
-        and isinstance(x._matrix, Entries)
-        and not x._matrix.goes_dense
+def _multiplier(x: Any, other: Tensor, axis: int, other_axis: int) -> tuple[Entries, bool] | None:
+    """`entries_of(x)`, if the kernels should multiply them with `other` along these axes."""
+    found = entries_of(x)
+    fits = (
+        found is not None
+        and not found[0].goes_dense
         and x.dtype in checks.FLOATS
         and (other.layout, other.dtype, other.device) == (torch.strided, x.dtype, x.device)
         and other.dim() == 2
         and x.shape[axis] == other.shape[other_axis]
     )
+    return found if fits else None
 
 
-def _times(x: Any, other: Tensor, transposed: bool) -> Any:
-    other = values_of(other) if isinstance(other, ReadOnlyTensor) else other.detach()
+def _times(entries: Entries, transposed: bool, other: Tensor) -> Any:
+    other = other._values("aten.mm") if isinstance(other, StandIn) else other.detach()
     # Zero times infinity is NaN, so skipping zeros must not hide that a model has diverged.
     if not (device.on_host(other) and is_plain(other)):
-        return x._matrix.times(other, transposed) + (other - other).sum(0)
+        return entries.times(other, transposed) + (other - other).sum(0)
     if not math.isfinite(other.sum(dtype=checks.working_dtype(other.dtype))):
         return NotImplemented
-    return x._matrix.times(other, transposed)
+    return entries.times(other, transposed)
 
 
 def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
@@ -207,40 +238,68 @@ _PRODUCTS: dict[Any, Callable[..., Any]] = {
     aten.mv.default: _mv,
 }
 
-# Operations whose result is again a FeatureTensor.
+# Views of the whole matrix stay sparse for a tracer too. Each function says if the view transposes.
 
 
-def _same(x: FeatureTensor) -> Tensor:
-    return x._of(x._matrix, x._transposed)
+def _transposes(x: Tensor, first: int = 0, second: int = 1) -> Any:
+    return first % 2 != second % 2 if {first, second} <= {-2, -1, 0, 1} else NotImplemented
 
 
-def _transpose(x: FeatureTensor, first: int = 0, second: int = 1) -> Any:
-    if (first, second) not in ((0, 1), (1, 0), (-2, -1), (-1, -2), (0, -1), (-1, 0)):
+def _whole_slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Any:
+    if -2 <= dim < 2 and start in (None, 0) and step == 1 and (end is None or end >= x.shape[dim]):
+        return False
+    return NotImplemented
+
+
+_WHOLE_VIEWS: dict[Any, Callable[..., Any]] = {
+    aten.detach.default: lambda x: False,
+    aten.alias.default: lambda x: False,
+    aten.t.default: _transposes,
+    aten.transpose.int: _transposes,
+    aten.permute.default: lambda x, dims: True if list(dims) == [1, 0] else NotImplemented,
+    aten.slice.Tensor: _whole_slice,
+}
+
+# Copies that are again SparseFeatures.
+
+
+def _copied(x: FeatureTensor, sparse: Callable[[Entries], Any], dense: Selection) -> Any:
+    if isinstance(x._contents.read(), Tensor):
+        return x._derived(dense(x._values()))
+    entries, transposed = x._entries() or (None, False)
+    copy = None if entries is None or transposed else sparse(entries)
+    return NotImplemented if copy is None else x._derived(copy)
+
+
+def _clone(x: FeatureTensor, memory_format: Any = None) -> Any:
+    """A program or a capture clones in order to write, which it can do only to a plain tensor."""
+    matrix = x._contents.read()
+    if not (matrix.can_be_cut if isinstance(matrix, Entries) else is_plain(matrix)):
         return NotImplemented
-    return x._of(x._matrix, not x._transposed)
+    return _convert(x, memory_format=memory_format)
 
 
-def _copy(x: FeatureTensor, dtype: Any = None, **options: Any) -> Any:
-    to = options.get("device") or x.device
+def _convert(x: FeatureTensor, dtype: Any = None, **options: Any) -> Any:
+    to, dtype = options.get("device") or x.device, dtype or x.dtype
+    order = options.get("memory_format") or torch.preserve_format
     if (
-        x._transposed
-        or not device.has_kernels(to)
-        or (dtype is not None and dtype.is_complex)
+        not device.has_kernels(to)
+        or dtype.is_complex
         or options.get("layout") not in (None, torch.strided)
-        or options.get("memory_format")
-        not in (None, torch.preserve_format, torch.contiguous_format)
+        or order not in (torch.preserve_format, torch.contiguous_format)
         or options.get("pin_memory")
     ):
         return NotImplemented
-    matrix = x._matrix if dtype is None else x._matrix.cast(dtype)
-    return x._of(matrix if to == x.device else matrix.moved(to))
+    return _copied(
+        x,
+        lambda entries: entries.cast(dtype) if to == x.device else entries.cast(dtype).moved(to),
+        lambda values: values.to(to, dtype, copy=True, memory_format=order),
+    )
 
 
 def _rows(x: FeatureTensor, select: Selection) -> Any:
     # A tracer cannot know how many entries the rows have.
-    if x._transposed or (isinstance(x._matrix, Entries) and x._matrix.is_traced):
-        return NotImplemented
-    return x._of(x._matrix.rows(select))
+    return _copied(x, lambda entries: None if entries.is_traced else entries.rows(select), select)
 
 
 def _index(x: FeatureTensor, indices: Sequence[Tensor | None]) -> Any:
@@ -255,26 +314,10 @@ def _index_select(x: FeatureTensor, dim: int, index: Tensor) -> Any:
     return _rows(x, lambda rows: rows.index_select(0, index))
 
 
-def _slice(
-    x: FeatureTensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
-) -> Any:
-    if -2 <= dim < 2 and start in (None, 0) and step == 1 and (end is None or end >= x.shape[dim]):
-        return _same(x)
-    if dim not in (0, -2) or isinstance(x._matrix, Dense):  # A dense slice costs nothing.
-        return NotImplemented
-    return _rows(x, lambda rows: aten.slice(rows, 0, start, end, step))
-
-
-_SAME_KIND: dict[Any, Callable[..., Any]] = {
-    aten.detach.default: _same,
-    aten.alias.default: _same,
-    aten.t.default: _transpose,
-    aten.transpose.int: _transpose,
-    aten.permute.default: lambda x, dims: _transpose(x) if list(dims) == [1, 0] else NotImplemented,
-    aten.clone.default: _copy,
-    aten._to_copy.default: _copy,
+_COPIES: dict[Any, Callable[..., Any]] = {
+    aten.clone.default: _clone,
+    aten._to_copy.default: _convert,
     aten.index.Tensor: _index,
     aten.index_select.default: _index_select,
-    aten.slice.Tensor: _slice,
     torch.ops.fastppr.drop_features.default: _drop,
 }

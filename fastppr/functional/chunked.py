@@ -9,6 +9,7 @@ from torch import Tensor
 from fastppr._core import checks, graph_formats
 from fastppr._core.dropout import draw_seed
 from fastppr._core.torch_compat import eager_only
+from fastppr.features import SparseFeatures
 from fastppr.graph import Graph, operator_of
 
 from .polynomial import appnp
@@ -36,7 +37,8 @@ def appnp_chunked(
     The budget does not count the graph, `h` or `out`. The result takes no gradient.
 
     Args:
-        h: [N, F] on any device, or an array such as `np.load(path, mmap_mode="r")`.
+        h: [N, F] on any device, or an array such as `np.load(path, mmap_mode="r")`. Of
+            `SparseFeatures`, only the columns in flight are made dense.
         out: Receives the result and is returned: a tensor or array of h's shape and type that is
             not `h`, such as `np.lib.format.open_memmap(...)`. By default a new one like `h`.
 
@@ -49,6 +51,8 @@ def appnp_chunked(
     if out is None:
         out = torch.empty_like(h) if isinstance(h, Tensor) else np.empty(h.shape, h.dtype)
     _check(out, "out", h.shape)
+    if isinstance(out, SparseFeatures):
+        raise TypeError("out must be a plain tensor or an array, since the result is dense")
     dtype = _columns(h, slice(0)).dtype
     if _columns(out, slice(0)).dtype != dtype:
         raise TypeError(f"out must have h's type {h.dtype}, got {out.dtype}")
@@ -86,10 +90,14 @@ def _check(x: Any, name: str, shape: tuple[int, ...]) -> None:
 
 
 def _columns(x: Tensor | np.ndarray, chunk: slice) -> Tensor:
+    if isinstance(x, SparseFeatures):
+        return x[:, chunk].to_dense()
     return x[:, chunk] if isinstance(x, Tensor) else graph_formats.from_numpy(x[:, chunk])
 
 
 def _overlap(h: Any, out: Any) -> bool:
+    if isinstance(h, SparseFeatures):  # They share memory with no plain tensor.
+        return False
     if getattr(h, "filename", None) and h.filename == getattr(out, "filename", None):
         return True
     (start, end), (other_start, other_end) = _span(h), _span(out)

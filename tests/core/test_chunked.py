@@ -3,7 +3,8 @@ import pytest
 import torch
 from support import random_edges
 
-from fastppr import Graph, appnp, appnp_chunked
+from fastppr import Graph, SparseFeatures, appnp, appnp_chunked
+from fastppr._features.feature_matrix import Entries
 from fastppr.functional import chunked
 
 N = 200
@@ -34,6 +35,18 @@ def test_from_file_to_file(tmp_path, dtype):
     assert np.array_equal(np.load(tmp_path / "z.npy"), appnp(torch.tensor(h), graph).numpy())
 
 
+@pytest.mark.filterwarnings("error::UserWarning:fastppr")
+def test_sparse_features_are_made_dense_a_chunk_at_a_time(device, monkeypatch):
+    graph, h = Graph(random_edges(N, 900, device), N), torch.randn(N, 70).sub(1.5).relu()
+    features, widths, write_out = SparseFeatures(h).to(device), [], Entries.written_out
+    monkeypatch.setattr(
+        Entries, "written_out", lambda self, *a: widths.append(self.shape[1]) or write_out(self, *a)
+    )
+    for _ in range(6):
+        z = appnp_chunked(features, graph, memory_budget=16 * COLUMN)
+    assert torch.equal(z, appnp(h.to(device), graph)) and max(widths) == 16
+
+
 def test_refusals(tmp_path):
     graph, h = Graph(random_edges(N, 900), N), torch.randn(N, 8)
     np.save(tmp_path / "h.npy", h.numpy())
@@ -43,6 +56,7 @@ def test_refusals(tmp_path):
         ("shares memory", h, h.numpy(), 10**6),
         ("shares memory", *same_file, 10**6),
         (r"shape \[200, 8\]", h, h[:, :4].clone(), 10**6),
+        ("plain tensor", h, SparseFeatures(h), 10**6),
         ("h's type", h, h.double(), 10**6),
     ):
         with pytest.raises((TypeError, ValueError), match=message):

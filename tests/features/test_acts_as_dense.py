@@ -1,4 +1,4 @@
-"""Wrapped features give the dense tensor's answer under every operation, or refuse a write."""
+"""Wrapped features give the dense tensor's answer under every operation."""
 
 import copy
 import io
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import fastppr
 from fastppr import SparseFeatures
@@ -50,6 +52,9 @@ x.index_select(0, IDS.abs()); x.index_select(-2, torch.tensor(1)); x.index_selec
 x.narrow(0, 2, 3); x.t()[2:5]; x.gather(1, EDGES[:1, :5]); x.take(IDS); x.masked_select(OTHER > 0)
 x.t(); x.t().t(); x.t().contiguous()
 x.t().clone(); x.t().double(); x.t().reshape(-1); x.permute(1, 0)
+x[2:].as_strided((2, 2), (1, D), 1); torch.as_strided_copy(x[2:4, 5:], (3,), (7,), 1)
+x[1::3].stride(); x[2:, 3].storage_offset(); x.t()[1:].is_contiguous()
+torch.empty_like(x.t()).stride()
 x.transpose(0, 0); x.permute(0, 1); x.view(-1); x.view(N, 4, 5); x.view(torch.int32); x.flatten()
 x.unsqueeze(0).expand(2, N, D); x.diagonal(); x.unfold(1, 4, 2); x.as_strided((3, 3), (2, 1), 5)
 x.split(5); x.chunk(3, 1); x.unsafe_chunk(2); x.unbind()
@@ -84,18 +89,19 @@ FAULTS = """
 x @ W.t(); x @ W.double(); x.half() @ W; F.linear(x, W.t(), B[:2]); torch.addmm(B.double(), x, W)
 torch.mm(x, W[:, 0]); torch.mv(x, W); x[N]; x[IDS + N]; x[MASK[1:]]; x[IDS.float()]; x[::-1]
 x.index_select(0, IDS); x.transpose(0, 2)
-x.t().view(-1); F.dropout(x, 1.5); F.dropout(x.long(), 0.5)
-bool(x); x.narrow(0, 5, N)
+x[::2].view(-1); x.t().view(-1); F.dropout(x, 1.5); F.dropout(x.long(), 0.5)
+bool(x); x.narrow(0, 5, N); x.as_strided((2,), (1,), N * D) + 0
 """
 WRITES = """
-x.add_(1); x += 1; x[0] = 1; x[MASK] = 0
-x[:, 0] *= 2; x.zero_(); x.copy_(OTHER); x.t_(); x.resize_(3)
-x[0].zero_(); x[0][1] = 5; x[2:4].mul_(2)
-x.t().mul_(2); x.view(-1)[3] = 1; x.data.mul_(2); x.data = OTHER
+x.add_(1); x += 1; x[0] = 1; x[MASK] = 0; x[:, :3] = 0; x[x > 0] = 2; x[IDS, IDS] = 3; x[5:2] = 1
+x[:, 0] *= 2; x.zero_(); x.copy_(OTHER); x.masked_fill_(OTHER > 0, 0); x.div_(x.sum()); x.add_(x)
+x[0].zero_(); x[0][1] = 5; x[2:4].mul_(2); x[0] = x[1]; x.index_add_(0, IDS.abs(), x[IDS])
+x.t().mul_(2); x.view(-1)[3] = 1; x.data.mul_(2); x.view(torch.int32)[0] = 0; copy.copy(x).zero_()
 x.detach().zero_(); x.unbind()[1].zero_(); x.unsafe_chunk(2)[0].zero_(); x.diagonal().fill_(1)
-F.dropout(x, 0.5, inplace=True); F.relu(x, inplace=True); torch.add(OTHER, 1, out=x); x.apply_(abs)
-torch._foreach_zero_([x]); torch.nn.init.ones_(x); torch.empty(0).set_(x); x.numpy()[0] = 1
-np.asarray(x)[0] = 1
+F.relu(x, inplace=True); torch.add(OTHER, 1, out=x); torch.mm(x[:, :5], W[:5], out=x[:, 9:14] + 0)
+torch._foreach_zero_([x[0], x[3]]); torch.nn.init.ones_(x); F.dropout(x, 1.0, inplace=True)
+x[1::3].contiguous().zero_(); x[1::3].reshape(-1).zero_(); x[IDS].zero_(); x.double().zero_()
+x.clone().zero_(); copy.deepcopy(x).zero_(); x[2:].clone()[0].zero_(); x.to(copy=True).zero_()
 """
 
 
@@ -178,24 +184,61 @@ def test_what_the_dense_tensor_refuses_is_refused(pair, code):
         run(code, x)
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-def test_writes_are_refused_and_change_nothing(pair, mode):
-    x, dense = pair
+def test_a_write_reaches_every_view_and_no_copy(pair, mode):
     for code in fields(WRITES):
-        with mode(), pytest.raises((RuntimeError, ValueError), match=r"in place|read-only"):
-            run(code, x, exec)
-            pytest.fail(f"{code} was accepted")
-    assert torch.equal(x, dense)
+        seen = []
+        for source in pair:
+            x = source.clone()
+            others = [x.t(), x[2:5], x[:, 0], x.detach(), x.clone(), x[IDS], x.double(), source]
+            x.t() @ OTHER, x[2:5] @ W
+            with mode():
+                run(code, x, exec)
+            seen.append([x, x @ W, others[0] @ OTHER, others[1] @ W, *others])
+        assert_same(*seen, code)
 
 
+def test_a_masked_clone_passes_on_the_gradient_of_what_was_written(pair):
+    def gradient(x):
+        token, x = torch.ones(D, requires_grad=True), x.clone()
+        x[MASK] = 0
+        x[MASK] += token
+        x[1, 2:5] = token[:3].exp()
+        return torch.autograd.grad((x @ W).sin().sum(), token)
+
+    assert_same(*map(gradient, pair), "the gradient")
+
+
+def test_a_write_cannot_change_a_gradient_that_is_still_to_come(pair):
+    x, w = pair[0].clone().mul_(1), W.clone().requires_grad_()
+    z = x @ w
+    x[0].zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        z.sum().backward()
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(0, 2 * D + 2)), max_size=3), st.data())
+def test_any_strided_view_has_the_dense_values(axes, data):
+    shape, strides = [size for size, _ in axes], [stride for _, stride in axes]
+    room = N * D - sum((size - 1) * stride for size, stride in axes)
+    view = (shape, strides, data.draw(st.integers(0, room - 1))) if room > 0 else ([], [], 0)
+    dense = torch.arange(N * D * 1.0).view(N, D)
+    x = SparseFeatures(dense.to_sparse()).as_strided(*view)
+    assert torch.equal(x, dense.as_strided(*view))
+    if x.dim() == 2:
+        assert torch.equal(x @ torch.eye(shape[1]), dense.as_strided(*view))
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_copies_do_not_reach_the_features(pair):
     x, dense = pair
-    for _ in range(3):  # The dense matrix is kept from its second use.
+    for _ in range(7):  # A loop makes them keep their dense matrix.
         for result in (x.to_dense(), x + 0, x.t().contiguous(), x[0].clone(), torch.from_dlpack(x)):
             result.fill_(9)
+        x.clone().fill_(9)
         torch.sparse_coo_tensor(
             [range(D)], x[0], is_coalesced=True, check_invariants=True
         ).values().fill_(9)
-    with pytest.raises(RuntimeError, match="no address"):
-        x.data_ptr()
     assert torch.equal(x, dense)

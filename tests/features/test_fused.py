@@ -39,7 +39,9 @@ def x(dense):
 
 @pytest.fixture
 def never_dense(monkeypatch):
-    monkeypatch.setattr(Entries, "dense", lambda self: pytest.fail("the dense matrix was formed"))
+    monkeypatch.setattr(
+        Entries, "written_out", lambda *_: pytest.fail("the dense matrix was formed")
+    )
 
 
 def written_out(x):
@@ -93,7 +95,6 @@ def test_repeated_entries_add_up_and_are_dropped_together():
         ("a tensor, an array or a SciPy matrix", ()),
         (r"shape \[N, D\]", torch.ones(3)),
         ("must be real", torch.eye(2) * 1j),
-        ("with values", torch.eye(2, device="meta")),
         ("require grad; leave learned features unwrapped", torch.eye(2, requires_grad=True)),
         (r"element \[1, 0\] is nan", torch.tensor([[1, 1], [torch.nan, 1]])),
         (r"element \[0, 7\] is inf", F.pad(torch.tensor([[torch.inf]]), (7, 0))),
@@ -119,7 +120,8 @@ PRODUCTS = {
     "vector": lambda x, w: x @ w[:, 0],
     "rows": lambda x, w: x[3:][torch.arange(N - 3) % 2 == 0][[4, 4, -1], :] @ w,
     "repeated rows": lambda x, w: x[torch.arange(2 * N) % N] @ w,
-    "factories": lambda x, w: x @ w + x.new_zeros(7) + x.new_full((7,), 2),
+    "columns": lambda x, w: x[1::2, 3:20] @ w[3:20] + x.t()[5:9].t()[::2] @ w[5:9],
+    "factories": lambda x, w: x @ w + x.new_full((7,), 2) + torch.ones_like(x) @ w,
     "copies": lambda x, w: x.clone().detach().double().float().contiguous().to("cpu") @ w,
     "checkpoint": lambda x, w: checkpoint(torch.mm, x, w, use_reentrant=False),
 }
@@ -342,14 +344,40 @@ def test_compiled_training_is_fused(x, dense, backend, never_dense):
     assert_close((z, *torch.autograd.grad(z.sin().sum(), w)), wanted)
 
 
-def test_compiled_code_takes_new_sizes_and_refuses_writes():
+def test_compiled_code_takes_new_sizes():
     net = Net().eval()
     compiled = torch.compile(net, fullgraph=True, backend="aot_eager", dynamic=True)
     for dense in (mostly_zeros(17), mostly_zeros(23)):
         assert_close(compiled(SparseFeatures(dense)), net(dense))
-    for write in (lambda x: x.add_(1), lambda x: x[0].add_(1)):
-        with pytest.raises(RuntimeError, match="in place"):
-            torch.compile(write, backend="aot_eager")(SparseFeatures(dense))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("view", [lambda x: x[2:9], lambda x: x[3], lambda x: x.t().t()])
+def test_compiled_code_takes_views(x, dense, view):
+    w = torch.randn(D, 3)
+    compiled = torch.compile(lambda x: (x @ w).sin(), fullgraph=True, backend="aot_eager")
+    assert_close(compiled(view(x)), (view(dense) @ w).sin())
+    torch.compiler.reset()
+
+
+def test_compiled_code_masks_a_clone_and_writes_to_its_input(x, dense):
+    def masked(x):
+        x = x.clone()
+        x[:, :3] = 0
+        return x
+
+    def doubled(x):
+        x[1].mul_(2)
+        return x + 1
+
+    assert_close(torch.compile(masked, fullgraph=True, backend="aot_eager")(x), masked(dense))
+    assert_close(torch.compile(doubled, backend="aot_eager")(x), doubled(dense))
+    assert torch.equal(x, dense)
+
+
+def test_compiled_evaluation_is_fused(x, dense, never_dense):
+    net = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(D, 3)).eval()
+    assert_close(torch.compile(net, fullgraph=True, backend="aot_eager")(x), net(dense))
 
 
 def test_features_can_be_wrapped_inside_compiled_code(dense):
@@ -358,7 +386,7 @@ def test_features_can_be_wrapped_inside_compiled_code(dense):
     assert_close(compiled(dense), 2 * dense @ w)
 
 
-def test_distributed_data_parallel(x, dense, never_dense):
+def test_distributed_data_parallel(x, dense, never_dense, monkeypatch):
     layer = torch.nn.Linear(D, 3)
     wanted = torch.autograd.grad(layer(dense).sin().sum(), layer.weight)[0]
     torch.distributed.init_process_group(
@@ -366,8 +394,9 @@ def test_distributed_data_parallel(x, dense, never_dense):
     )
     try:
         torch.nn.parallel.DistributedDataParallel(layer)(x).sin().sum().backward()
-        with pytest.raises(RuntimeError, match="in place"):
-            torch.distributed.all_reduce(x)
+        monkeypatch.undo()
+        torch.distributed.all_reduce(x)
+        assert torch.equal(x, dense)
     finally:
         torch.distributed.destroy_process_group()
     assert_close(layer.weight.grad, wanted)
@@ -392,8 +421,8 @@ def test_pygs_batches_and_transforms(x, dense):
 
     assert_close(Batch.from_data_list([Data(x=x)] * 2).x, dense.repeat(2, 1))
     assert_close(*(NormalizeFeatures()(Data(x=features)).x for features in (x, dense)))
-    with pytest.raises(RuntimeError, match="wrap the features after changing them"):
-        FeaturePropagation(dense > 1.9)(Data(x=x, edge_index=torch.randint(N, (2, 90))))
+    fill, edges = FeaturePropagation(dense > 1.9), torch.randint(N, (2, 90))
+    assert_close(*(fill(Data(x=features, edge_index=edges)).x + 0 for features in (x, dense)))
 
 
 def test_sparse_linear_takes_features_that_are_held_densely():

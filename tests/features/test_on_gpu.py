@@ -31,7 +31,9 @@ def dense(request):
 
 @pytest.fixture
 def never_dense(monkeypatch):
-    monkeypatch.setattr(feature_matrix.Entries, "dense", lambda *_: pytest.fail("it was formed"))
+    monkeypatch.setattr(
+        feature_matrix.Entries, "written_out", lambda *_: pytest.fail("it was formed")
+    )
 
 
 def python_calls(function):
@@ -79,7 +81,7 @@ def test_small_features_add_few_python_calls(machine, dense, name):
     layer, x, plain = pyg.Linear(D, 4).to("cuda"), SparseFeatures(dense).cuda(), dense.cuda()
     step(USES[name], x, layer)
     ours, torchs = (python_calls(lambda x=x: step(USES[name], x, layer)) for x in (x, plain))
-    assert len(ours) - len(torchs) <= (36 if name == "evaluation" else 20)
+    assert len(ours) - len(torchs) <= (30 if name == "evaluation" else 25)
     assert "__torch_dispatch__" not in ours
 
 
@@ -148,3 +150,33 @@ def test_the_matrix_is_formed_read_and_freed_on_different_streams(machine, selec
     del x
     torch.cuda.synchronize()
     assert [z.sum().item() for z in results] == [D, D] and not machine.timeline.faults
+
+
+def test_views_and_writes_agree_with_the_cpu(gpu, dense):
+    x = SparseFeatures(dense).cuda()
+    assert_close([x[3].to_dense().cpu(), x[:, 2:9].to_dense().cpu()], [dense[3], dense[:, 2:9]])
+    masked, w = x.clone(), torch.ones(D, 1, device="cuda")
+    x @ w  # The matrix that this keeps must not take the write.
+    masked[:, :4] = 0
+    assert_close((masked @ w).cpu(), dense[:, 4:].sum(1, keepdim=True))
+    assert_close((x @ w).cpu(), dense.sum(1, keepdim=True))
+
+
+def test_a_capture_takes_slices_and_masks_a_clone(machine):
+    x, capture = SparseFeatures(torch.eye(N, D)).cuda(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(capture):
+        masked = x.clone()
+        masked[:, :4].zero_()
+        totals = torch.stack([masked.sum(), x[2:7, 3:].sum()])
+    capture.replay()
+    assert totals.tolist() == [D - 4, 4]
+
+
+@pytest.mark.parametrize("product", [torch.mm, fastppr.sparse_linear])
+def test_a_write_that_replays_would_miss_is_refused(machine, product):
+    x, w = SparseFeatures(torch.eye(N, D)).cuda(), torch.ones(D, 1, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        product(x, w)
+    with pytest.raises(RuntimeError, match="has captured"):
+        x[0].zero_()
+    assert x.clone().zero_().sum() == 0 and x.sum() == D
