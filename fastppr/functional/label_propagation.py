@@ -6,7 +6,7 @@ weights as they are, which is normalize="none".
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -103,58 +103,48 @@ def correct_and_smooth(
     checks.fraction("smooth_beta", smooth_beta)
     checks.node_features("y_soft", y_soft)
     soft = y_soft.to(checks.working_dtype(y_soft.dtype))
-    corrected = correct(soft, y_true, mask, graph, correct_steps, correct_beta, scale, clamp=clamp)
+    known = known_labels(soft, y_true, mask, graph)
     if not float((soft.sum(1) - 1).abs().max()) <= 0.05:
         raise ValueError("each row of y_soft must sum to 1; apply softmax to the model's output")
-    soft = smooth_labels(corrected, y_true, mask, graph, smooth_steps, smooth_beta, clamp=clamp)
-    return soft.to(y_soft.dtype)
+    soft = correct(soft, known, correct_steps, correct_beta, scale, clamp=clamp)
+    return smooth_labels(soft, known, smooth_steps, smooth_beta, clamp=clamp).to(y_soft.dtype)
+
+
+class KnownLabels(NamedTuple):
+    operator: Operator
+    ids: Tensor  # [M]
+    scores: Tensor  # [M, C]
 
 
 @eager_only
 def correct(
-    y_soft: Tensor,
-    y_true: Tensor,
-    mask: Tensor,
-    graph: Graph,
-    steps: int,
-    beta: float,
-    scale: float | None,
-    *,
-    clamp: bool = False,
+    y_soft: Tensor, known: KnownLabels, steps: int, beta: float, scale: float | None, *, clamp: bool
 ) -> Tensor:
     """The first half of `correct_and_smooth`."""
-    operator, known, y_true = _known_rows(y_soft, y_true, mask, graph)
+    operator, ids, truth = known
     steps, beta = checks.step_count(steps, "correct_steps"), checks.fraction("correct_beta", beta)
     if scale is not None and not math.isfinite(scale):
         raise ValueError(f"scale must be finite, got {scale}")
     error = torch.zeros_like(y_soft)
-    error[known] = known_error = y_true - y_soft[known]
+    error[ids] = known_error = truth - y_soft[ids]
     if scale is None:
         spread = _spread(error, operator, steps, beta, (-1.0, 1.0) if clamp else None)
-        factor = known_error.abs().sum() / len(known) / spread.abs().sum(1, keepdim=True)
+        factor = known_error.abs().sum() / len(ids) / spread.abs().sum(1, keepdim=True)
         return torch.addcmul(y_soft, torch.where(factor <= LARGEST_AUTOSCALE, factor, 1.0), spread)
     # With nothing flowing into the known rows, adding the first error resets them.
-    into_unknown = operator.with_rows_scaled(error.new_ones(len(error)).index_fill_(0, known, 0))
+    into_unknown = operator.with_rows_scaled(error.new_ones(len(error)).index_fill_(0, ids, 0))
     spread = recurrence.run(error, into_unknown, Plan((Step(beta, 1.0),) * steps))
     return y_soft.add(spread, alpha=scale)
 
 
 @eager_only
 def smooth_labels(
-    y_soft: Tensor,
-    y_true: Tensor,
-    mask: Tensor,
-    graph: Graph,
-    steps: int,
-    beta: float,
-    *,
-    clamp: bool = False,
+    y_soft: Tensor, known: KnownLabels, steps: int, beta: float, *, clamp: bool
 ) -> Tensor:
     """The second half of `correct_and_smooth`."""
-    operator, known, y_true = _known_rows(y_soft, y_true, mask, graph)
     steps, beta = checks.step_count(steps, "smooth_steps"), checks.fraction("smooth_beta", beta)
-    start = y_soft.index_copy(0, known, y_true)
-    return _spread(start, operator, steps, beta, (0.0, 1.0) if clamp else None)
+    start = y_soft.index_copy(0, known.ids, known.scores)
+    return _spread(start, known.operator, steps, beta, (0.0, 1.0) if clamp else None)
 
 
 def _operator(graph: Graph | Operator) -> Operator:
@@ -168,10 +158,9 @@ def _spread(
     return recurrence.run(y, operator, Plan((Step(beta, 1 - beta),) * K, clamp=clamp))
 
 
-def _known_rows(
-    y_soft: Tensor, y_true: Tensor, mask: Any, graph: Graph
-) -> tuple[Operator, Tensor, Tensor]:
-    """The operator, the ids of the labelled nodes, and their true scores."""
+@eager_only
+def known_labels(y_soft: Tensor, y_true: Tensor, mask: Any, graph: Graph) -> KnownLabels:
+    """Checks and reads what both halves of `correct_and_smooth` take."""
     operator = _operator(graph)
     recurrence.check_features("y_soft", y_soft, operator)
     known = checks.node_selection("mask", mask, operator.topology.rows, operator.device)
@@ -184,7 +173,7 @@ def _known_rows(
             f"expected y_soft [N, C] and y_true with a row for each of the {len(known)} nodes in "
             f"mask, at least one, as in y[mask]; got {list(y_soft.shape)} and {list(y_true.shape)}"
         )
-    return operator, known, truth.to(y_soft)
+    return KnownLabels(operator, known, truth.to(y_soft))
 
 
 def _is_class_ids(y: Any) -> bool:

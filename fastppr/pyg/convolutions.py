@@ -11,8 +11,8 @@ from .._any_graph import LayerOptions, prepare, run_on_any_graph
 from .._core import checks, device, recurrence
 from .._core.operator import Operator
 from .._core.plan import Plan, appnp_plan, polynomial_plan
-from .._core.torch_compat import has_hooks, is_plain, making_constants, version_of
-from .messages import for_torchscript, needs_messages
+from .._core.torch_compat import is_plain, making_constants, version_of
+from .messages import for_torchscript, is_stock, needs_messages, pyg_graph
 
 
 class SGConv(pyg.SGConv):
@@ -31,7 +31,7 @@ class SGConv(pyg.SGConv):
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         if needs_messages(self, SGConv) or _has_other_node_axis(self, x):
             # propagate_type: (x: Tensor, edge_weight: OptTensor)
-            return super().forward(x, edge_index, edge_weight)
+            return super().forward(x, pyg_graph(edge_index), edge_weight)
         return _convolve(self, x, edge_index, edge_weight, appnp_plan(self.K, 0.0, 0.0))
 
     def __prepare_scriptable__(self) -> pyg.SGConv:
@@ -50,10 +50,13 @@ class SSGConv(pyg.SSGConv):
 
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         alpha, K = self.alpha, checks.step_count(self.K)
-        per_element = isinstance(alpha, Tensor) and alpha.numel() > 1
-        if needs_messages(self, SSGConv) or _has_other_node_axis(self, x) or per_element:
+        if needs_messages(self, SSGConv) or _has_other_node_axis(self, x):
             # propagate_type: (x: Tensor, edge_weight: OptTensor)
-            return super().forward(x, edge_index, edge_weight)
+            return super().forward(x, pyg_graph(edge_index), edge_weight)
+        if isinstance(alpha, Tensor) and alpha.numel() > 1:  # one for each node or feature
+            plan = polynomial_plan([0.0, *(1 / K for _ in range(K))])
+            mean = run_on_any_graph(x, edge_index, edge_weight, plan, _options(self))
+            return self.lin(alpha * x + (1 - alpha) * mean)
         terms: Any = [alpha, *((1 - alpha) / K for _ in range(K))]
         if isinstance(alpha, Tensor):
             terms = torch.stack(terms).flatten().to(x.device)
@@ -95,18 +98,23 @@ def _propagated_once(
     return kept.propagated
 
 
-def _convolve(layer: Any, x: Tensor, graph: Any, weight: Tensor | None, plan: Plan) -> Tensor:
+def _options(layer: Any) -> LayerOptions:
     reverse = layer.flow == "target_to_source"
-    options = LayerOptions(layer.add_self_loops, "symmetric", reverse, layer.cached)
+    return LayerOptions(layer.add_self_loops, "symmetric", reverse, layer.cached)
+
+
+def _convolve(layer: Any, x: Tensor, graph: Any, weight: Tensor | None, plan: Plan) -> Tensor:
+    options = _options(layer)
     if layer.cached and is_plain(x) and not x.requires_grad and plan.coefficients is None:
         promoted, operator, learned = prepare(x, graph, weight, options)
         if learned is None:
             return layer.lin(_propagated_once(layer, x, promoted, operator, plan))
 
     lin = layer.lin
-    is_stock = type(lin) is pyg.Linear and not has_hooks(lin)  # A lazy one has a hook.
-    if not is_stock or lin.weight.shape[0] >= lin.weight.shape[1]:
+    # A lazy layer has a hook, so it is called.
+    if not is_stock(lin, pyg.Linear) or lin.weight.shape[0] >= lin.weight.shape[1]:
         return lin(run_on_any_graph(x, graph, weight, plan, options))
     # (Âᴷ x) W equals Âᴷ (x W), which propagates fewer columns and keeps SparseFeatures sparse.
-    z = run_on_any_graph(torch.nn.functional.linear(x, lin.weight), graph, weight, plan, options)
+    h = torch.nn.functional.linear(x, lin.weight)
+    z = run_on_any_graph(h, graph, weight, plan, options).to(h.dtype)  # as autocast chose
     return z if lin.bias is None else z + lin.bias.to(z.dtype)

@@ -18,8 +18,19 @@ from fastppr._core.topology import MAX_NODES
 from fastppr._pagerank.queries import single_seeds
 from fastppr.functional.pagerank_rows import Request, Walk, as_graph
 
+from .messages import overrides
+
 # What an entry takes at the peak, while the result is sorted and normalised.
 BYTES_PER_ENTRY = 64
+# The stages of PyG's own code, which a subclass may replace.
+_STAGES = (
+    "transition_matrix",
+    "diffusion_matrix_exact",
+    "diffusion_matrix_approx",
+    "sparsify_dense",
+    "sparsify_sparse",
+    "__calculate_eps__",
+)
 
 
 class _Entries(NamedTuple):
@@ -90,7 +101,7 @@ class GDC(transforms.GDC):
     With the PageRank kernel, memory grows only with the edges and the result. `exact=True` solves
     for every node. `exact=False` uses the local push with the `eps` of `diffusion_kwargs`, 1e-4 by
     default, and also takes weights, any `self_loop_weight` and "topk". Edges of score 0 are left
-    out. The other kernels, and `normalization_in=None`, run PyG's own code.
+    out. The other kernels, `normalization_in=None` and overridden methods run PyG's own code.
 
     >>> from torch_geometric.data import Data
     >>> data = Data(edge_index=torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]]), num_nodes=3)
@@ -114,27 +125,33 @@ class GDC(transforms.GDC):
 
     @torch.no_grad()
     def forward(self, data: Data) -> Data:
-        if self.diffusion_kwargs.get("method") != "ppr" or self.normalization_in is None:
-            return super().forward(data)
+        if data.edge_index is None:
+            raise ValueError("GDC needs data.edge_index")
+        if data.edge_attr is None and data.edge_weight is not None:
+            data.edge_attr = data.edge_weight
+        is_ours = self.diffusion_kwargs.get("method") == "ppr" and self.normalization_in is not None
+        if is_ours and not overrides(self, GDC, _STAGES):
+            data.edge_index, data.edge_attr = self._new_edges(data)
+        elif self.exact or (data.edge_attr is None and self.self_loop_weight in (None, 0, 1)):
+            data = super().forward(data)
+        else:
+            raise ValueError("this GDC runs PyG's own code, which needs exact=True for any weights")
+        if data.edge_weight is not None:  # it would describe edges that are gone
+            data.edge_weight = data.edge_attr
+        return data
+
+    def _new_edges(self, data: Data) -> tuple[Tensor, Tensor]:
         rule = checks.one_of("normalization_in", self.normalization_in, ("sym", "col", "row"))
         if self.normalization_out is not None:
             checks.one_of("normalization_out", self.normalization_out, ("sym", "col", "row"))
-        if data.edge_index is None:
-            raise ValueError("GDC needs data.edge_index")
-        given = data.edge_weight if data.edge_attr is None else data.edge_attr
-        count, on = data.num_nodes, data.edge_index.device
+        given, count, on = data.edge_attr, data.num_nodes, data.edge_index.device
         seeds, nodes, scores = self._diffuse(*self._with_loops(data, given), count, rule)
         pairs = torch.from_numpy(np.stack([seeds, nodes] if rule == "row" else [nodes, seeds]))
         order = (pairs[0] * count + pairs[1]).argsort()
         is_float = given is not None and given.is_floating_point()
         dtype = given.dtype if is_float else torch.get_default_dtype()
         pairs, weight = pairs[:, order].to(on), torch.from_numpy(scores)[order].to(on, dtype)
-        data.edge_index, data.edge_attr = self.transition_matrix(
-            pairs, weight, count, self.normalization_out
-        )
-        if data.edge_weight is not None:  # it would describe edges that are gone
-            data.edge_weight = data.edge_attr
-        return data
+        return self.transition_matrix(pairs, weight, count, self.normalization_out)
 
     def _with_loops(self, data: Data, weight: Tensor | None) -> tuple[Tensor, Tensor]:
         edges = data.edge_index.cpu()

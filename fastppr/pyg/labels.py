@@ -7,12 +7,13 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch_geometric.typing import SparseTensor
+from torch_geometric.utils import one_hot
 
 from .._any_graph import LayerOptions, prepare
 from .._core import checks
-from .._core.torch_compat import has_hooks, outside_compiled_code
-from ..functional.label_propagation import correct, label_propagation, smooth_labels
-from .messages import needs_messages
+from .._core.torch_compat import outside_compiled_code
+from ..functional.label_propagation import correct, known_labels, label_propagation, smooth_labels
+from .messages import is_stock, needs_messages, pyg_graph
 
 
 class LabelPropagation(pyg.LabelPropagation):
@@ -39,15 +40,20 @@ class LabelPropagation(pyg.LabelPropagation):
         edge_weight: Tensor | None = None,
         post_step: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        if not _is_fusable(self):
+        if (steps := _fused_steps(self)) is None:
             # propagate_type: (x: Tensor, edge_weight: OptTensor)
-            return super().forward(y, edge_index, mask, edge_weight, post_step)
+            return super().forward(y, pyg_graph(edge_index), mask, edge_weight, post_step)
+        if not _lists_nodes(mask):
+            scores = one_hot(y.view(-1)) if y.dtype is torch.long and len(y) == y.numel() else y
+            y = torch.zeros_like(scores)
+            y[mask] = scores[mask]
+            mask = None
         if isinstance(mask, Tensor) and mask.dtype is torch.bool and mask.numel() != len(y):
             raise ValueError(
                 f"y and mask must each have a row for every node, got {len(y)} and {mask.numel()}; "
                 "pass all of y, not y[mask]"
             )
-        graph, steps = _operator(y, edge_index, edge_weight), (self.num_layers, self.alpha)
+        graph = _operator(y, edge_index, edge_weight)
         return label_propagation(
             y, graph, mask, *steps, clamp=post_step is None, post_step=post_step
         )
@@ -89,12 +95,13 @@ class CorrectAndSmooth(pyg.CorrectAndSmooth):
     ) -> Tensor:
         """Adds the spread errors of the M nodes in `mask`, whose truth is y_true [M] or [M, C]."""
         checks.dense_floats("y_soft", y_soft)
-        # PyG's result carries a gradient to y_soft, around the spreading.
-        if not _is_stock(self.prop1) or (y_soft.requires_grad and torch.is_grad_enabled()):
+        steps, scale = _stage_steps(self.prop1, mask), None if self.autoscale else self.scale
+        # PyG's result carries a gradient to y_soft and to a learned scale, around the spreading.
+        has_gradient = y_soft.requires_grad and torch.is_grad_enabled()
+        if steps is None or has_gradient or isinstance(scale, Tensor):
             return super().correct(y_soft, y_true, mask, edge_index, edge_weight)
-        graph = _operator(y_soft, edge_index, edge_weight)
-        steps = (self.prop1.num_layers, self.prop1.alpha, None if self.autoscale else self.scale)
-        return correct(y_soft, y_true, mask, graph, *steps, clamp=True)
+        known = known_labels(y_soft, y_true, mask, _operator(y_soft, edge_index, edge_weight))
+        return correct(y_soft, known, *steps, scale, clamp=True)
 
     @outside_compiled_code
     def smooth(
@@ -107,19 +114,30 @@ class CorrectAndSmooth(pyg.CorrectAndSmooth):
     ) -> Tensor:
         """Puts the truth into the rows in `mask`, and propagates the scores."""
         checks.dense_floats("y_soft", y_soft)
-        if not _is_stock(self.prop2):
+        if (steps := _stage_steps(self.prop2, mask)) is None:
             return super().smooth(y_soft, y_true, mask, edge_index, edge_weight)
-        graph = _operator(y_soft, edge_index, edge_weight)
-        steps = (self.prop2.num_layers, self.prop2.alpha)
-        return smooth_labels(y_soft, y_true, mask, graph, *steps, clamp=True)
+        known = known_labels(y_soft, y_true, mask, _operator(y_soft, edge_index, edge_weight))
+        return smooth_labels(y_soft, known, *steps, clamp=True)
 
 
-def _is_fusable(layer: LabelPropagation) -> bool:
-    return not needs_messages(layer, LabelPropagation) and layer.flow == "source_to_target"
+def _fused_steps(layer: LabelPropagation) -> tuple[int, float] | None:
+    """The number of steps and alpha, unless the layer needs PyG's own code."""
+    alpha = layer.alpha
+    if isinstance(alpha, Tensor) and alpha.numel() == 1:
+        alpha = alpha.item()
+    if needs_messages(layer, LabelPropagation) or layer.flow != "source_to_target":
+        return None
+    return (layer.num_layers, alpha) if not isinstance(alpha, Tensor) and 0 <= alpha <= 1 else None
 
 
-def _is_stock(layer: Any) -> bool:
-    return type(layer) is LabelPropagation and _is_fusable(layer) and not has_hooks(layer)
+def _stage_steps(layer: Any, mask: Any) -> tuple[int, float] | None:
+    """The same for a half of `CorrectAndSmooth`, which otherwise calls the layer."""
+    return _fused_steps(layer) if is_stock(layer, LabelPropagation) and _lists_nodes(mask) else None
+
+
+def _lists_nodes(mask: Any) -> bool:
+    """PyG takes any index as a mask, such as booleans [N, C] or the ids [M, 1] of `nonzero`."""
+    return mask.dim() == 1 if isinstance(mask, Tensor) else not isinstance(mask, slice | tuple)
 
 
 @torch.no_grad()

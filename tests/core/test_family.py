@@ -70,6 +70,18 @@ def test_correct_and_smooth_matches_pyg(device, scale):
     assert error(got, theirs(soft, y, mask, edges)) < 1e-5
 
 
+def test_correct_and_smooth_reads_its_mask_once_and_refuses_logits_before_any_step(machine):
+    graph, mask = Graph(random_edges(N, 80, "cuda"), N), torch.arange(N, device="cuda") < 5
+    logits, y = torch.randn(N, 4, device="cuda"), torch.zeros(5, dtype=torch.long, device="cuda")
+    machine.reset_counts()
+    with pytest.raises(ValueError, match="must sum to 1"):
+        fastppr.correct_and_smooth(logits, y, mask, graph)
+    assert "chain" not in machine.launches
+    machine.reset_counts()
+    fastppr.correct_and_smooth(logits.softmax(1), y, mask, graph, correct_steps=1, smooth_steps=1)
+    assert machine.launches.count("aten::nonzero") == 1
+
+
 @pytest.mark.parametrize("directed", [False, True])
 def test_pagerank_matches_networkx(device, directed):
     graph = nx.gnm_random_graph(90, 170, seed=0, directed=directed)  # with sinks

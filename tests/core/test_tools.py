@@ -115,7 +115,7 @@ def dual(f):
 def backward(f, batched=False):
     def gradient(x):
         with torch.enable_grad():
-            x = x if x.requires_grad else x.detach().requires_grad_()
+            x = x if x.requires_grad else x.clone().requires_grad_()
             z = f(x).sin()
             seeds = torch.stack([EXAMPLE, X]) if batched else X
             (found,) = torch.autograd.grad(z, x, seeds, create_graph=True, is_grads_batched=batched)

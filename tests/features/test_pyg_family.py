@@ -4,10 +4,13 @@ import functools
 import inspect
 import pickle
 
+import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 import torch_geometric.nn as pyg
 from torch.testing import assert_close
+from torch_geometric import EdgeIndex
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.utils import to_torch_csr_tensor
 
@@ -93,10 +96,78 @@ def test_convolutions_on_batches_with_learned_weights(name, options, more, edges
     assert_alike(twins(name, 8, 3, **options | more), lambda conv: conv(x, edges, weight), weight)
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (8,)])
-def test_ssgconv_with_a_learned_alpha(shape, edges):
+@pytest.mark.parametrize("shape", [(), (1,), (8,), (N, 1)])
+def test_ssgconv_with_a_learned_alpha(shape, edges, no_messages):
     x, alpha = torch.randn(N, 8), torch.rand(shape, requires_grad=True)
     assert_alike(twins("SSGConv", 8, 3, alpha, K=3), lambda conv: conv(x, edges), alpha)
+
+
+@pytest.mark.parametrize(("name", "options"), CONVS)
+@pytest.mark.parametrize("outputs", [3, 12])
+@pytest.mark.parametrize("cached", [False, True])
+def test_convolutions_under_autocast(name, options, outputs, cached, edges):
+    inputs = torch.randn(N, 8), edges, torch.rand(edges.shape[1])
+    with torch.autocast("cpu"):
+        results = [conv(*inputs) for conv in twins(name, 8, outputs, cached=cached, **options)]
+    assert_close(*results, rtol=0.02, atol=0.02)
+
+
+def halve(function):
+    return lambda *args, **kwargs: function(*args, **kwargs) / 2
+
+
+CHANGES = {
+    "update": lambda layer: setattr(layer, "update", lambda inputs: inputs / 2),
+    "propagate": lambda layer: setattr(layer, "propagate", halve(layer.propagate)),
+    "aggregation": lambda layer: setattr(layer, "aggr_module", pyg.MeanAggregation()),
+    "hook": lambda layer: layer.aggr_module.register_forward_hook(lambda _, __, z: z / 2),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("APPNP", (2, 0.1)),
+        ("SGConv", (4, 2)),
+        ("SSGConv", (4, 2, 0.1)),
+        ("LabelPropagation", (2, 0.9)),
+    ],
+)
+def test_what_is_replaced_on_one_layer_is_honoured(name, args, change, edges):
+    pair, x = twins(name, *args), torch.rand(N, 4)
+    unchanged = pair[0](x, edges)
+    for layer in pair:
+        CHANGES[change](layer)
+    assert_close(*(layer(x, edges) for layer in pair))
+    assert not torch.allclose(pair[0](x, edges), unchanged)
+    with pytest.raises(TypeError, match=r"needs an edge_index .* got a Graph"):
+        pair[0](x, Graph(edges, N, self_loops="none"))
+
+
+@pytest.mark.parametrize("options", [{"decomposed_layers": 2}, {}])
+def test_pygs_own_ways_of_replacing_propagate_stay_fused(options, edges, no_messages):
+    pair, x = twins("SGConv", 4, 2, **options), torch.rand(N, 4)
+    pair[0].explain = not options
+    pair[0].explain = False
+    assert_close(*(layer(x, edges) for layer in pair))
+
+
+def test_a_linear_layer_with_its_own_forward_is_called(edges):
+    pair, x = twins("SGConv", 4, 2), torch.rand(N, 4)
+    for layer in pair:
+        layer.lin.forward = halve(layer.lin.forward)
+    assert_close(*(layer(x, edges) for layer in pair))
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_appnp_passes_messages_on_each_form_of_pyg(graph, dropout):
+    def step(layer):  # With one step, PyG's masks do not compound.
+        torch.manual_seed(1)
+        return layer(x, *graph)
+
+    x = torch.randn(N, 4)
+    assert_close(*map(step, twins("APPNP", 1, 0.1, dropout, aggr="mean")))
 
 
 @pytest.mark.parametrize(("name", "options"), CONVS)
@@ -161,10 +232,10 @@ def test_convolutions_can_be_converted(convert, edges):
     "options",
     [{}, {"alpha": 0.3}, {"alpha": torch.tensor([3, 0, 1, 2])}, {"normalize": False}],
 )
-def test_lightgcn(options, graph, edges):
+def test_lightgcn(options, graph, edges, monkeypatch):
     pair = twins("LightGCN", N, 8, 3, **options)
-    for conv in pair[0].convs:
-        conv.forward = None  # The fused embedding calls no layer.
+    called, forward = set(), pyg.LGConv.forward
+    monkeypatch.setattr(pyg.LGConv, "forward", lambda *a: called.add(a[0]) or forward(*a))
 
     def loss(model):
         scores = model(graph[0], edges[:, :20], graph[1])
@@ -173,12 +244,30 @@ def test_lightgcn(options, graph, edges):
     assert_alike(pair, loss)
     assert_alike(pair, lambda model: model.get_embedding(*graph))
     assert_close(*(model.recommend(*graph, src_index=edges[1, :5], k=2) for model in pair))
+    assert called == set(pair[1].convs)  # The fused embedding calls no layer.
 
 
 @pytest.mark.parametrize("options", [{"flow": "target_to_source"}, {"aggr": "mean"}])
 @pytest.mark.parametrize("layers", [0, 2])
 def test_lightgcn_with_other_options(options, layers, edges):
     assert_alike(twins("LightGCN", N, 8, layers, **options), lambda model: model(edges))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda edges: Graph(edges, N, self_loops="none"),
+        lambda edges: sp.coo_array((np.ones(edges.shape[1]), edges.numpy()), (N, N)),
+        torch.Tensor.numpy,
+        EdgeIndex,
+    ],
+)
+def test_lightgcn_scores_the_edges_of_any_form_of_graph(convert, edges):
+    (ours, theirs), edges = twins("LightGCN", N, 8, 2), edges.unique(dim=1).contiguous()
+    assert_close(ours(convert(edges)), theirs(edges))
+    assert_close(
+        ours.predict_link(convert(edges), prob=True), theirs.predict_link(edges, prob=True)
+    )
 
 
 def test_lightgcn_with_learned_coefficients(edges):
@@ -205,6 +294,23 @@ def test_label_propagation(mask, post_step, graph, no_messages):
         assert_close(*(model(y, graph[0], mask, graph[1], post_step) for model in pair))
 
 
+def test_label_propagation_takes_any_index_as_its_mask(edges, no_messages):
+    ours, theirs = twins("LabelPropagation", 3, torch.tensor(0.8))
+    chosen, graph = torch.rand(N, 4) < 0.5, Graph(edges, N, self_loops="none")
+    for y in (torch.arange(N) % 4, torch.rand(N, 4)):
+        for mask in (chosen, chosen[:, 0].nonzero(), chosen.nonzero(as_tuple=True), slice(5)):
+            assert_close(ours(y, graph, mask), theirs(y, edges, mask))
+
+
+@pytest.mark.parametrize("alpha", [torch.tensor([0.7]), torch.linspace(0, 1, N)[:, None], 1.2])
+@pytest.mark.parametrize("scale", [1.5, torch.linspace(1, 2, 4)])
+def test_label_models_take_any_alpha_and_scale(alpha, scale, edges):
+    soft, mask = torch.rand(N, 4), torch.arange(10)
+    assert_close(*(model(soft, edges) for model in twins("LabelPropagation", 3, alpha)))
+    pair = twins("CorrectAndSmooth", 3, alpha, 2, alpha, False, scale)
+    assert_close(*(model(soft, mask % 4, mask, edges) for model in pair))
+
+
 @pytest.mark.parametrize("options", [{}, {"autoscale": False, "scale": 1.5}])
 @pytest.mark.parametrize("mask", [torch.arange(N) % 3 == 0, torch.arange(10) * 2])
 @pytest.mark.parametrize("activation", [lambda y: y.softmax(1), torch.sigmoid])
@@ -222,6 +328,8 @@ def test_correcting_keeps_pygs_gradient(edges):
     soft, mask = torch.rand(N, 4, requires_grad=True), torch.arange(10)
     pair = twins("CorrectAndSmooth", 9, 0.9, 6, 0.7, autoscale=False)
     assert_alike(pair, lambda model: model.correct(soft, mask % 4, mask, edges), soft)
+    graphs = Graph(edges, N, self_loops="none"), edges
+    assert_close(*(m.correct(soft, mask % 4, mask, g) for m, g in zip(pair, graphs, strict=True)))
 
 
 def test_label_propagation_on_a_prepared_graph(edges):

@@ -74,12 +74,40 @@ def test_gdc_with_its_defaults_or_another_kernel_gives_pygs_graph(skewed, kernel
     torch.testing.assert_close(got, wanted, atol=1e-5, rtol=0)
 
 
-def test_gdc_reads_and_replaces_edge_weight(skewed):
-    edges, weight = skewed(N, 400, weighted=True)
-    wanted = GDC()(Data(edge_index=edges, edge_attr=weight, num_nodes=N)).edge_attr
-    assert torch.equal(
-        GDC()(Data(edge_index=edges, edge_weight=weight, num_nodes=N)).edge_weight, wanted
-    )
+@pytest.mark.parametrize("kernel", [None, {"method": "heat", "t": 2.0}])
+def test_gdc_reads_and_replaces_edge_weight(skewed, kernel):
+    (edges, weight), diffuse = skewed(N, 400, weighted=True), GDC(diffusion_kwargs=kernel)
+    data = Data(edge_index=edges, edge_weight=weight, num_nodes=N)
+    wanted = diffuse(Data(edge_index=edges, edge_attr=weight, num_nodes=N)).edge_attr
+    assert torch.equal(diffuse(data).edge_weight, wanted) and data.edge_attr is None
+
+
+@pytest.mark.parametrize(
+    ("stage", "exact"),
+    [
+        ("transition_matrix", True),
+        ("diffusion_matrix_exact", True),
+        ("sparsify_dense", True),
+        ("__calculate_eps__", True),
+        ("diffusion_matrix_approx", False),
+        ("sparsify_sparse", False),
+    ],
+)
+def test_gdc_calls_the_methods_of_a_subclass(skewed, monkeypatch, stage, exact):
+    def halved(*args, **kwargs):
+        result = getattr(transforms.GDC, stage)(*args, **kwargs)
+        return (result[0], result[1] / 2) if isinstance(result, tuple) else result / 2
+
+    monkeypatch.setattr(ppr, "_get_ppr_numba", ppr._get_ppr)
+    data, kernel = Data(edge_index=skewed(20, 60)[0]), {"method": "ppr", "alpha": 0.2, "eps": 0.01}
+    data.num_nodes, options = 20, (1, "sym", None, kernel, {"method": "threshold", "avg_degree": 3})
+    ours, theirs = (type("Own", (base,), {stage: halved}) for base in (GDC, transforms.GDC))
+    got, wanted = (kind(*options, exact)(data) for kind in (ours, theirs))
+    assert torch.equal(got.edge_index, wanted.edge_index)
+    assert torch.equal(got.edge_attr, wanted.edge_attr)
+    if not exact:
+        with pytest.raises(ValueError, match="needs exact=True for any weights"):
+            ours(0.5, *options[1:], exact)(data)
 
 
 def test_gdc_refuses_a_setting_that_it_would_not_read():
