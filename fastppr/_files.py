@@ -31,8 +31,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     check_writable(path)
     target = Path(path).resolve()
     temporary = target.with_name(f".partial-{secrets.token_hex(6)}{''.join(target.suffixes[-2:])}")
-    temporary.touch(exist_ok=False)
     try:
+        temporary.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, temporary)
         yield temporary

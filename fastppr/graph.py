@@ -1,6 +1,6 @@
 """`Graph`: edges, validated once and prepared for the kernels."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ._core import checks, graph_cache, graph_formats
-from ._core.named_graphs import is_frame, number_nodes
 from ._core.node_names import NodeNames
 from ._core.normalize import RULES, fixed_operator
 from ._core.operator import Operator
@@ -16,6 +15,7 @@ from ._core.stored import check_format
 from ._core.structure import Structure
 from ._core.topology import MAX_NODES, SELF_LOOPS, check_limits
 from ._core.torch_compat import eager_only
+from .reading.graphs import Numbered, is_frame, lists_names, number_nodes
 
 FORMAT_VERSION = 2  # of a pickled Graph with names; one without is written as version 1
 
@@ -26,8 +26,8 @@ class Graph:
     Args:
         edges: An integer tensor or array [2, E] of sources and targets, a torch sparse matrix or
             `SparseTensor` (row = target), or a SciPy matrix (row = source). Or, with named nodes:
-            a networkx or igraph graph, a data frame with the columns `source`, `target` and
-            perhaps `weight`, or a list of pairs of strings, each perhaps followed by a weight.
+            a networkx or igraph graph, a data frame with columns such as `source`, `target` and
+            `weight`, or a list of pairs of strings, each perhaps followed by a weight.
         num_nodes: By default, one more than the largest id.
         edge_weight: [E], copied. Weights that are learned go to the call instead.
         self_loops: "keep" leaves each node its last loop or adds one of weight 1, "add" adds one
@@ -39,6 +39,8 @@ class Graph:
             and must not change afterwards.
         names: [N], distinct, for edges that are given as ids. PageRank takes and returns them.
         undirected: Adds the reverse of each edge that is not a loop, after the given edges.
+        edge_columns: A data frame's columns of sources, targets and perhaps weights. By default
+            they are found as they are in a file.
 
     >>> fastppr.Graph([[0, 1, 1], [1, 0, 2]], num_nodes=4)
     Graph(num_nodes=4, num_edges=3, self_loops='keep', normalize='symmetric', device='cpu')
@@ -58,10 +60,10 @@ class Graph:
         copy: bool = True,
         names: Iterable[Hashable] | None = None,
         undirected: bool = False,
+        edge_columns: Sequence[str | int] = (),
     ) -> None:
-        edges, num_nodes, edge_weight, names = number_nodes(edges).with_arguments(
-            num_nodes, edge_weight, names
-        )
+        read = _read(edges, edge_columns, has_weights=edge_weight is not None)
+        edges, num_nodes, edge_weight, names = read.with_arguments(num_nodes, edge_weight, names)
         self._names = None if names is None else NodeNames(names)
         self._unnamed: Graph | None = None
         if isinstance(edge_weight, np.ndarray | list | tuple):
@@ -221,6 +223,17 @@ class Graph:
 
 
 torch.serialization.add_safe_globals([Graph])
+
+
+def _read(edges: Any, edge_columns: Sequence[str | int], has_weights: bool) -> Numbered:
+    if not (is_frame(edges) or lists_names(edges)):
+        if edge_columns:
+            raise ValueError(f"edge_columns is for a data frame, got {checks.describe(edges)}")
+        return number_nodes(edges)
+    from .reading.edges import named_edges  # this loads pandas and Arrow
+
+    ends, weights, names = named_edges(edges, edge_columns, has_weights)
+    return Numbered(ends, None, weights, names)
 
 
 def names_of(graph: Graph) -> NodeNames | None:

@@ -6,13 +6,13 @@ from fastppr.cli import options, own, reading
 
 # The saved model settles what these flags would.
 FOR_TRAINING = ("labels", "save", "directed", "time_limit")
-FOR_READING_LABELS = ("label_columns", "unlabelled", "split_column", "category_columns")
+FOR_FITTING = ("category_columns", "keep_columns")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a file written by `fastppr train --save`")
     options.add_device(parser)
-    own.add_arguments(parser, without=FOR_TRAINING + FOR_READING_LABELS)
+    own.add_arguments(parser, without=FOR_TRAINING + FOR_FITTING + reading.FOR_LABELS)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Collection
 from typing import Any
 
+from fastppr._arguments import flag
+
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
@@ -23,13 +25,14 @@ FLAGS: dict[str, dict[str, Any]] = {
     "feature_id": {"metavar": "COLUMN", "help": "the column of node ids among the features"},
     "ignore_columns": _several("COLUMN,...", "columns that are not features"),
     "category_columns": _several("COLUMN,...", "features whose numbers are codes, like postcodes"),
+    "keep_columns": _several("COLUMN,...", "real features, although they give the labels away"),
     "unlabelled": _several("LABEL,...", "labels that mean 'not known', besides an empty one"),
     "as_typed": {
         "action": "store_true",
         "default": None,
         "help": "accept ids and labels that look like mistakes, such as 'red' beside 'Red'",
     },
-    "header": _several("ROLE,...", "which of edges, labels and features have a header"),
+    "header": _several("ROLE,...", "which of edges, labels, features and ids have a header"),
     "no_header": _several("ROLE,...", "which of them have none"),
     "separator": {"metavar": "NAME", "help": "comma, semicolon, tab, pipe or space"},
     "decimal": {"metavar": "MARK", "help": "point or comma"},
@@ -40,6 +43,9 @@ FLAGS: dict[str, dict[str, Any]] = {
     "encoding": _several("[ROLE=]NAME", "of text files, such as cp1252 or utf-16 (default: utf-8)"),
 }
 
+FOR_LABELS = ("label_columns", "split_column", "unlabelled")
+FOR_FEATURES = ("feature_id", "ignore_columns", "category_columns", "keep_columns")
+
 
 def add_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """Add the flags, except those whose options are named in `without`."""
@@ -48,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()
     )
     for name, settings in FLAGS.items():
         if name not in without:
-            group.add_argument("--" + name.replace("_", "-"), **settings)
+            group.add_argument(flag(name), **settings)
 
 
 def given(args: argparse.Namespace) -> dict[str, Any]:

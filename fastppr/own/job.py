@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
+from fastppr._arguments import argument
 from fastppr.own import holdout
 from fastppr.own.choice import choose
 from fastppr.own.holdout import HeldOut
@@ -68,7 +69,8 @@ def train(edges: Any, labels: Any = None, features: Any = None, **keywords: Any)
 def _check_keywords(keywords: dict[str, Any], *takers: Callable[..., Any]) -> None:
     """Refuse a keyword that none of `takers` has, and say what the user may have meant."""
     known = [name for taker in takers for name in signature(taker).parameters]
-    for name in sorted(keywords.keys() - known):
+    if unknown := keywords.keys() - known:
+        name = min(unknown)
         close = [f"did you mean {match}?" for match in get_close_matches(name, known, 1, 0.7)]
         advice = [INSTEAD[name]] if name in INSTEAD else close
         raise TypeError("; ".join([f"{name} is not a keyword here", *advice]))
@@ -103,7 +105,7 @@ def fit(
     _check_keywords(hyperparameters, fit, Settings)
     labels, names, ids = graph.labels, graph.class_names, graph.node_names
     if labels is None or names is None or ids is None:
-        raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
+        raise ValueError(f"{graph.name} is a graph without labels; pass {argument('labels')}")
     if not 2 <= len(names) <= MAX_CLASSES:
         raise ValueError(f"the labels must have 2 to {MAX_CLASSES:,} classes, got {len(names):,}")
     if not 0 <= seed < 2**63:
@@ -140,10 +142,9 @@ def fit(
         given = dict(zip(ids[known], final[known].tolist(), strict=True))
         marks = None if features is None else fingerprints(features[known])
         trained = replace(trained, labels=given, fingerprints=marks)
-    trained = replace(trained, inputs=graph.inputs)
-    notes = (
-        [str(scaling)] * (scaling is not None) + search.notes + _unreached(trained, graph, final)
-    )
+    trained = replace(trained, inputs=graph.inputs, label_type=graph.label_type)
+    notes = [str(scaling)] if scaling else []
+    notes += search.notes + _unreached(trained, graph, final)
     predictions = _predictions(trained, graph, chances, holdout.without(final, test), notes)
     marked = replace(predictions, held_out=np.isin(np.arange(len(ids)), test))
     return Result(trained, marked, held_out, search.compared)
@@ -178,19 +179,23 @@ def predict(
     ['red', 'blue', 'red', 'blue']
     """
     _check_keywords(options, predict, Options)
-    model = model if isinstance(model, Model) else Model.load(model)
+    notes = []
+    if not isinstance(model, Model):
+        path, model = model, Model.load(model)
+        notes.append(f"{path}: a model of {model.method}, with {len(model.classes):,} classes")
     if features is not None and not model.scaling:
-        raise ValueError("the model was trained without features; leave out --features")
+        raise ValueError(f"the model was trained without features; drop {argument('features')}")
     given = {"edges": edges, "features": features} if model.scaling else {"edges": edges}
     graph = join(given, Options(directed=model.directed, **options), model.encoder)
     from fastppr.own.learn.inputs import Inputs
     from fastppr.own.learn.scoring import probabilities
 
     scaled = model.scaling(graph.features) if model.scaling else None
-    labels, notes = known_labels(model, graph, scaled)
+    labels, on_labels = known_labels(model, graph, scaled)
+    notes += on_labels + _unreached(model, graph, labels)
     inputs = Inputs(graph.adjacency, scaled, len(model.classes), device)
     chances = probabilities(inputs, model.members, labels)
-    return _predictions(model, graph, chances, labels, notes + _unreached(model, graph, labels))
+    return _predictions(model, graph, chances, labels, notes)
 
 
 def _unreached(model: Model, graph: OwnGraph, labels: np.ndarray) -> list[str]:
@@ -218,4 +223,6 @@ def _predictions(
         [*graph.inputs, *model.inputs],
         model.classes,
         chances,
+        typed_ids=graph.typed_ids,
+        label_type=model.label_type,
     )

@@ -24,6 +24,8 @@ def known_labels(
     if not model.labels:
         return labels, []
     place = {node: at for at, node in enumerate(model.labels)}
+    # Version 2 wrote the id (1, 2) as [1, 2].
+    place = {f"({node[1:-1]})": at for node, at in place.items() if node.startswith("[")} | place
     places = np.array([place.get(node, -1) for node in graph.node_names])
     nodes = np.flatnonzero(places >= 0)
     if features is not None and model.fingerprints is not None:

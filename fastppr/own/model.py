@@ -1,10 +1,11 @@
 """A trained model as plain arrays, and its file.
 
-The file is safetensors, which holds no code. Its metadata has `format` and `format_version`. The
-byte tensor `description` is JSON with everything that is not an array. Every version ever written
-must stay readable, and keep its meaning.
+The file is safetensors, which holds no code. Its metadata has `format`, `format_version` and, from
+version 3, `checksum`. The byte tensor `description` is JSON with everything that is not an array.
+Every version ever written must stay readable, and keep its meaning.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Sequence
@@ -24,8 +25,8 @@ from fastppr.own.outputs import check_output
 from fastppr.own.scaling import Scaling
 from fastppr.reading import Encoder
 
-FORMAT, FORMAT_VERSION = "fastppr-model", 2
-_DESCRIBED = ("method", "classes", "directed", "labels")
+FORMAT, FORMAT_VERSION = "fastppr-model", 3
+_DESCRIBED = ("method", "classes", "directed", "labels", "label_type")
 _SCALINGS: dict[str, type] = {"standard": Scaling, "version 1": version_1.FirstScaling}
 
 
@@ -51,6 +52,7 @@ class Model:
     scaling: Scaling | version_1.FirstScaling | None = None
     fingerprints: np.ndarray | None = None
     inputs: Sequence[Path] = ()  # These are not saved.
+    label_type: str = "string"  # Arrow's name for the type that the classes came in.
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, atomically and never over an input."""
@@ -68,6 +70,7 @@ class Model:
         # safetensors writes an array's memory as it lies, so it must lie in row order.
         arrays = {name: np.ascontiguousarray(v) for name, v in tensors.items() if v is not None}
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION)}
+        metadata["checksum"] = _checksum(arrays, FORMAT_VERSION)
         with atomic_path(path) as target:
             target.write_bytes(safetensors.numpy.save(arrays, metadata))
 
@@ -83,13 +86,26 @@ class Model:
                 version = int(metadata["format_version"])
                 if version <= FORMAT_VERSION:
                     names = file.keys()
-                    return _read({name: file.get_tensor(name) for name in names}, version, path)
+                    tensors = {name: file.get_tensor(name) for name in names}
+                    checked = version >= 3 or "checksum" in metadata
+                    if checked and metadata.get("checksum") != _checksum(tensors, version):
+                        raise ValueError("its checksum does not match")
+                    return _read(tensors, version, path)
         except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged or is not a saved model: {error}") from None
         raise ValueError(
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade fastppr"
         )
+
+
+def _checksum(tensors: dict[str, np.ndarray], version: int) -> str:
+    """SHA-256 of the version, and then of each tensor's name, type, shape and bytes, by name."""
+    digest = hashlib.sha256(str(version).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, tensor.dtype.name, tensor.shape]).encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()
 
 
 def _read(tensors: dict[str, np.ndarray], version: int, path: str | os.PathLike[str]) -> Model:
@@ -102,6 +118,7 @@ def _read(tensors: dict[str, np.ndarray], version: int, path: str | os.PathLike[
 
 
 def _model_fields(description: dict[str, Any], tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+    description = {"label_type": "string"} | description  # Version 2 has none.
     fields = {name: description[name] for name in _DESCRIBED}
     fields |= {"members": [], "fingerprints": tensors.get("fingerprints")}
     for number, member in enumerate(description["members"]):

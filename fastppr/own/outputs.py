@@ -1,19 +1,21 @@
 """Predictions, and the rule that no output replaces an input."""
 
-import csv
-import io
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from fastppr._files import atomic_path
-from fastppr.reading.files import BINARY, REFUSED
-from fastppr.reading.numbers import is_number
+from fastppr.own.table_writer import Names, write_table
+from fastppr.own.table_writer import check_table_name as check_csv_name  # noqa: F401
+from fastppr.reading.cells import Cells, as_given
+
+CSV_DECIMALS = 4
 
 
 def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
@@ -23,19 +25,13 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
             raise ValueError(f"cannot write {path}: that would replace the input {source}")
 
 
-def check_csv_name(path: str | os.PathLike[str]) -> None:
-    """Refuse a name that promises another format, since programs would misread the file."""
-    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
-    if path == "-" or suffix in (".tsv", *BINARY, *" ".join(REFUSED).split()):
-        raise ValueError(f"cannot write {path}: fastppr writes a CSV file, such as out.csv")
-
-
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """Arrays [N] with an item for every node. `confidence` is the probability of its `label`.
 
     `probabilities` [N, classes] has a column for each of `classes`. After training, `held_out`
-    marks the nodes whose labels were hidden and then compared with these predictions.
+    marks the nodes whose labels were hidden and then compared with these predictions. `node` and
+    `label` hold strings. `to_pandas` and Parquet files have them in the types that they came in.
 
     >>> from fastppr import own
     >>> predictions = own.train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).predictions
@@ -53,9 +49,18 @@ class Predictions:
     classes: Sequence[str] = ()
     probabilities: np.ndarray | None = None
     held_out: np.ndarray | None = None
+    typed_ids: Sequence[Cells] = field(default=(), repr=False)
+    label_type: str = "string"
 
-    def _columns(self, probabilities: bool) -> dict[str, np.ndarray]:
-        columns = {"node": self.node, "label": self.label, "confidence": self.confidence}
+    def _columns(self, probabilities: bool) -> dict[str, Cells | np.ndarray]:
+        labels = Cells(pa.chunked_array([self.label], pa.string()))
+        with suppress(ValueError, pa.ArrowException):  # Text gives back only the simple types.
+            labels = Cells(labels.text.cast(pa.type_for_alias(self.label_type)), labels.text)
+        columns: dict[str, Cells | np.ndarray] = {
+            "node": as_given(self.node, self.typed_ids),
+            "label": labels,
+            "confidence": self.confidence,
+        }
         if self.held_out is not None:
             columns["held_out"] = self.held_out
         if probabilities:
@@ -67,31 +72,12 @@ class Predictions:
 
     def to_pandas(self, probabilities: bool = False) -> Any:
         """A data frame with a row for each node and, if asked, a column for each class."""
-        import pandas
-
-        return pandas.DataFrame(self._columns(probabilities))
+        columns = self._columns(probabilities).items()
+        return pd.DataFrame({k: v.to_pandas() if isinstance(v, Cells) else v for k, v in columns})
 
     def write(self, path: str | os.PathLike[str], probabilities: bool = False) -> None:
-        """Write that frame as UTF-8 CSV, atomically. A name that ends in .gz is compressed."""
+        """Write that frame atomically, as Parquet or else as UTF-8 CSV, by the name's ending."""
         check_output(path, self.inputs)
-        check_csv_name(path)
-        columns = self._columns(probabilities)
-        with (
-            atomic_path(path) as target,
-            io.TextIOWrapper(pa.output_stream(target), encoding="utf-8", newline="") as file,
-        ):
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(columns)
-            writer.writerows(zip(*map(_cells, columns.values()), strict=True))
-
-
-def _cells(column: np.ndarray) -> Iterable[str]:
-    if column.dtype == bool:
-        return np.where(column, "true", "false").tolist()
-    return map("{:.4f}".format if column.dtype.kind == "f" else as_text, column)
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet does not run what follows an apostrophe."""
-    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not is_number(cell)
-    return "'" + cell if formula else cell
+        columns, rows = self._columns(probabilities).items(), np.arange(len(self.node))
+        batch = {k: Names(v, rows) if isinstance(v, Cells) else v for k, v in columns}
+        write_table(path, [batch], CSV_DECIMALS)

@@ -1,7 +1,18 @@
-"""Files, data frames and arrays, read by the rules of docs/files.md and joined by node id."""
+"""The one reader of users' files, frames, arrays and graphs. Its rules are in docs/files.md.
 
-from fastppr.reading.encoder import Encoder
-from fastppr.reading.joining import OwnGraph, join, load, read_edges, read_ids
-from fastppr.reading.options import Options
+The names here are imported on first use, since `Graph` needs only a part of the package.
+"""
 
-__all__ = ["Encoder", "Options", "OwnGraph", "join", "load", "read_edges", "read_ids"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastppr.reading.joining import Encoder, Options, OwnGraph, join, load
+
+__all__ = ["Encoder", "Options", "OwnGraph", "join", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.joining"), name)

@@ -1,112 +1,173 @@
-"""The edges of a list or of an adjacency matrix."""
+"""The edges in a table. `Graph` and `load` both take its columns and weights from here."""
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import scipy.sparse as sp
+import pyarrow.compute as pc
 
-from fastppr.reading.ids import read_id_column, row_ids
+from fastppr._arguments import argument
+from fastppr.reading import headings
+from fastppr.reading.cells import Cells
+from fastppr.reading.dates import DATE
+from fastppr.reading.frames import as_table
+from fastppr.reading.ids import read_ids, require_ids
+from fastppr.reading.keywords import Options
 from fastppr.reading.numbers import is_number, read_numbers
-from fastppr.reading.options import Options
-from fastppr.reading.table import MANY, Matrix, Table, counts_up, to_column
+from fastppr.reading.table import MANY, Table, counts_up
 
-FLAG = "--edge-columns SOURCE,TARGET[,WEIGHT]"
+WEIGHT_RULE = "a weight of 0 or more that float32 holds (0, or 1.2e-38 to 3.4e38)"
+_YEAR_DAY_OR_SECONDS = re.compile(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?")
 
 
 @dataclass(frozen=True)
 class Edges:
     origin: str
-    nodes: pa.Array  # distinct ids
+    nodes: pa.Array  # the distinct ids, as text
+    given: list[Cells]  # the same ids in their own types, in any order
     ends: np.ndarray  # [2, E] positions in `nodes`: source; target
     weights: np.ndarray | None
     notes: list[str]
     from_matrix: bool = False  # then `nodes` follows the rows, and no other node exists
 
 
+def named_edges(
+    given: Any, edge_columns: Sequence[str | int], has_weights: bool
+) -> tuple[np.ndarray, np.ndarray | None, list[Any]]:
+    """For `Graph`: ends [2, E], weights, and names. Integers rise, and others are as they appear.
+
+    If the caller `has_weights` already, a column such as `score` is not taken for them.
+    """
+    table = as_table(given.tolist() if isinstance(given, np.ndarray) else given, "edges")
+    assert table is not None
+    options = Options(edge_columns=edge_columns)
+    columns, rows = _columns(table, options, guess_weights=not has_weights), len(table)
+    row_by_row = np.arange(2 * rows).reshape(2, rows).T.ravel()
+    codes, distinct = Cells.joined([table.columns[at] for at in columns[:2]])[row_by_row].encoded()
+    ends, names = codes.reshape(rows, 2).T, distinct.objects
+    for at, end in zip(columns, ends, strict=False):
+        require_ids(table, at, end)
+    if pd.api.types.infer_dtype(names) == "integer":
+        order = np.argsort(np.asarray(distinct.given))
+        ends, names = np.argsort(order)[ends], names[order]
+    return ends, _weights(table, columns, options), names.tolist()
+
+
 def edges_from_table(table: Table, options: Options) -> Edges:
-    columns = [table.find(column) for column in options.edge_columns] or _columns(table)
-    if len(set(columns)) < len(columns):
-        raise ValueError("--edge-columns names one column twice")
+    """For `load`, which compares ids by their text and refuses those that look like mistakes."""
+    columns = _columns(table, options)
     with ThreadPoolExecutor(2) as pool:  # hashing the ids is the largest part of loading
-        halves = list(pool.map(lambda at: read_id_column(table, at, options), columns[:2]))
-    if table.lines is not None and len(table) >= MANY and not options.edge_columns:
-        for at, half in zip(columns, halves, strict=False):
-            if len(half.dictionary) == 1 and not options.as_typed:
-                raise table.fault(0, at, f"is in every row; if it is a node, pass {FLAG}")
-    encoded = pa.chunked_array(halves).unify_dictionaries()
-    ends = np.stack([chunk.indices for chunk in encoded.chunks])
-    weights = None
-    if len(columns) == 3:
-        remedy = f"if the column holds no weights, pass {FLAG}"
-        weights = read_numbers(table, columns[2], options.decimal, remedy)
-        table.refuse(~(weights >= 0), columns[2], f"is not a weight of 0 or more; {remedy}")
+        halves = list(pool.map(lambda at: read_ids(table, at, options), columns[:2]))
+    by_rule = not (options.edge_columns or options.as_typed)
+    for at, half in zip(columns, halves, strict=False):
+        if by_rule and table.lines is not None and len(table) >= MANY and len(half.given) == 1:
+            raise table.fault(0, at, f"is in every row; if it is a node, pass {_choice()}")
+    lone = pa.array(table.lone_nodes, pa.string()).dictionary_encode()
+    encoded = pa.chunked_array([*(half.text for half in halves), lone]).unify_dictionaries().chunks
+    ends = np.stack([half.indices for half in encoded[:2]])
+    if (weights := _weights(table, columns, options)) is not None:
+        wrong, cells = misfit_weights(weights), table.columns[columns[2]]
+        if cells.is_text and len(zeros := np.flatnonzero(weights == 0)):  # 1e-400 reads as 0
+            wrong[zeros] = pc.match_substring_regex(cells[zeros].text, "^[^eE]*[1-9]")
+        remedy = f"correct or rescale the weights, or if they are none, pass {_choice()}"
+        table.refuse(wrong, columns[2], f"is not {WEIGHT_RULE}; {remedy}")
+        weights = weights.astype(np.float32)
     notes = table.describe(dict(zip(("source", "target", "weight"), columns, strict=False)))
-    return Edges(table.origin, encoded.chunks[-1].dictionary, ends, weights, notes)
+    given = [half.given for half in halves]
+    return Edges(table.origin, encoded[0].dictionary, given, ends, weights, notes)
 
 
-def _columns(table: Table) -> list[int]:
-    """By the documented names, or else by position where only two columns can be meant."""
-    width = len(table.columns)
-    if width == 1:
-        raise ValueError(f"{table.origin} has one column, and an edge needs two; see --separator")
-    if width == 3 and table.header in (None, ["0", "1", "2"]):
-        _check_third_column(table)
-        return [0, 1, 2]
-    source, target = table.named("source"), table.named("target")
-    strengths = [at for at in table.named("strength") if any(map(is_number, table.sample(at)))]
-    weight = table.named("weight") or (strengths if width > 2 else [])
-    ends = sorted(set(range(width)) - {*weight, *table.named("index")})
-    if len(source) == len(target) == 1:
-        ends = source + target
+def misfit_weights(weights: np.ndarray) -> np.ndarray:
+    """A mask of the weights that are negative or missing, or that float32 would lose."""
+    limits = np.finfo(np.float32)
+    return (weights != 0) & ~((weights >= limits.tiny) & (weights <= limits.max))
+
+
+def _choice(*columns: str | int) -> str:
+    return argument("edge_columns", list(columns or ("SOURCE", "TARGET")))
+
+
+def _weights(table: Table, columns: list[int], options: Options) -> np.ndarray | None:
+    remedy = f"if the column holds no weights, pass {_choice()}"
+    return read_numbers(table, columns[2], options.decimal, remedy) if columns[2:] else None
+
+
+def _columns(table: Table, options: Options, guess_weights: bool = True) -> list[int]:
+    """The source, the target and perhaps the weight: as chosen, by name, or as the only two."""
+    if chosen := [table.find(column) for column in options.edge_columns]:
+        if len(set(chosen)) < len(chosen):
+            raise ValueError(f"{argument('edge_columns')} names one column twice")
+        return chosen
+    if len(table.columns) == 1:
+        separator = argument("separator")
+        raise ValueError(f"{table.origin} has one column, and an edge needs two; see {separator}")
+    index = table.named(headings.INDEX)
+    free = [at for at in range(len(table.columns)) if at not in index]
+    if len(free) == 3 and (not table.header or [table.names[at] for at in free] == ["0", "1", "2"]):
+        _check_third_column(table, free)
+        return free
+    ends, strength = _named_ends(table)
+    weight = table.named(headings.WEIGHT)
+    if not weight and len(free) > 2:
+        weight = [
+            at for at in table.named(strength) if any(map(is_number, table.columns[at].sample))
+        ]
+    others = [at for at in free if at not in weight]
+    if ends and len(others) > 2 and _is_period(table, ends[0]):
+        ends = []
+    elif not ends:
+        ends = index[1:] + others if len(others) == 1 else others  # as after pandas' reset_index
+        sources, targets = table.named(headings.SOURCE), table.named(headings.TARGET)
+        if len(ends) == 2 and (ends[0] in targets or ends[1] in sources):
+            ends.reverse()
+    weight = weight if guess_weights else table.named(headings.WEIGHT)
     if len(ends) != 2 or len(weight) > 1:
-        raise table.unclear("source, target and weight", FLAG)
-    return (ends[::-1] if ends[0] in target or ends[1] in source else ends) + weight
+        remedy = f"{_choice()} or {_choice('SOURCE', 'TARGET', 'WEIGHT')}"
+        raise table.unclear("source, target and weight", remedy)
+    return ends + weight
 
 
-def _check_third_column(table: Table) -> None:
+def _named_ends(table: Table) -> tuple[list[int], str]:
+    """The two columns with listed names, if any, and the pattern for a weight beside them."""
+    for names in headings.DIRECTED_ENDS + headings.OTHER_ENDS:
+        source, target, strength = names
+        first, second = table.named(source), table.named(target)
+        if len(first) == len(second) == 1:
+            ends = first + second
+            return ends if names in headings.DIRECTED_ENDS else sorted(ends), strength
+    return [], headings.STRENGTH
+
+
+def _is_period(table: Table, source: int) -> bool:
+    """Whether `start` or `from` is the time at which an edge began, and not its source."""
+    name, values = table.names[source], table.columns[source].sample
+    if headings.means(name, "start") and all(map(_YEAR_DAY_OR_SECONDS.fullmatch, values)):
+        return True
+    times = [
+        DATE.fullmatch(value) or re.match(r"\d\d?:\d\d|\d{4}-\d\d$", value) for value in values
+    ]
+    return headings.means(name, "start|from") and all(times)
+
+
+def _check_third_column(table: Table, columns: list[int]) -> None:
     """Three columns without names are source, target and weight, unless they can be otherwise."""
-    first, second, third = map(table.sample, range(3))
+    first, second, third = (table.columns[at].sample for at in columns)
     words = [not any(map(is_number, values)) for values in (first, second, third)]
-    top = [table.text(at)[0].as_py() for at in range(3)]
+    a, b, c = (table.names[at] if table.header else at + 1 for at in columns)
     if words[2] or (words[1] and not words[0]):
-        cause = "1,3 if the middle column names a relation, or 1,2 or 1,2,3 if it is the target"
-    elif all(re.fullmatch(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?", value) for value in third):
-        cause = "1,2 if the third column holds times, or 1,2,3 if it holds weights"
+        other = (
+            f"{_choice(a, c)} if the middle column names a relation, {_choice(a, b)} if the last"
+        )
+    elif all(map(_YEAR_DAY_OR_SECONDS.fullmatch, third)):
+        other = f"{_choice(a, b)} if the third column holds times"
     elif len(third) > 1 and counts_up(first) and all(map(str.isdecimal, third)):
-        cause = "2,3 if the first column numbers the rows, or 1,2,3 if it is the source"
-    elif top[0] == top[1] and top[2] == str(len(table) - 1) and len(table) > MANY:
-        cause = "1,2,3, and --header edges if this line gives the size of a MatrixMarket matrix"
+        other = f"{_choice(b, c)} if the first column numbers the rows"
     else:
         return
-    raise ValueError(f"{table.where(0)} can be read in two ways; pass --edge-columns {cause}")
-
-
-def edges_from_matrix(matrix: Matrix, options: Options) -> Edges:
-    values, origin, shape = matrix.values, matrix.origin, matrix.values.shape
-    if not sp.issparse(values) and matrix.first_id == 0 and len(shape) == 2 and values.size:
-        if shape in ((2, 2), (3, 3)) or (shape == (2, 3) and values.dtype.kind not in "iu"):
-            raise ValueError(
-                f"{origin}: an array of shape {shape} can be read in more than one way; "
-                "pass a list of pairs or a sparse matrix"
-            )
-        if shape[0] != shape[1] and (shape[0] == 2 or shape[1] in (2, 3)):
-            columns = [to_column(column) for column in (values if shape[0] == 2 else values.T)]
-            header = ["source", "target", "weight"][: len(columns)]
-            return edges_from_table(Table(origin, header, columns), options)
-    if len(shape) != 2 or shape[0] != shape[1] or values.dtype.kind not in "biuf":
-        raise ValueError(f"{origin}: a matrix must be square and real, got {values.dtype} {shape}")
-    nodes, entries = row_ids(matrix), sp.coo_array(values)
-    ends = np.stack([entries.row, entries.col])
-    if not (valid := (entries.data >= 0) & (entries.data <= np.finfo(np.float32).max)).all():
-        at = valid.argmin()
-        raise ValueError(
-            f"{origin}: the edge from {nodes[ends[0, at]]} to {nodes[ends[1, at]]} has the "
-            f"weight {entries.data[at]:g}; weights must be finite and not negative"
-        )
-    weights = None if (entries.data == 1).all() else entries.data.astype(np.float32)
-    naming = f"numbered from {matrix.first_id}" if matrix.ids is None else "that have names"
-    note = f"{origin}: an adjacency matrix, with nodes {naming}"
-    return Edges(origin, nodes, ends, weights, [note], from_matrix=True)
+    usual = f"{_choice(a, b, c)} for source, target and weight"
+    raise ValueError(f"{table.where(0)} can be read in two ways; pass {other}, or {usual}")

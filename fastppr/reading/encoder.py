@@ -5,17 +5,17 @@ scikit-learn takes a second to load, so it is imported only when a column needs 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
-from fastppr.reading.kinds import MAX_CATEGORIES
+from fastppr.reading.kinds import COUNTED, MAX_CATEGORIES, MEASURED
+from fastppr.reading.words import WORD_RULE, documents, folded
 
-MEASURED, COUNTED = ("numbers", "booleans", "dates", "lists"), ("categories", "text")
 MAX_WORDS = 10_000  # each becomes a feature
-WORD = r"\w+"  # stored models depend on this
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,30 @@ class Column:
     weights: Sequence[float] = ()  # each word's inverse document frequency
     fill: Sequence[float] = ()  # the medians that replace an empty cell
     flagged: bool = False  # whether a further feature marks the empty cells
+    word_rule: int = 1  # how a text is split; models from before this field have the first rule
 
     @classmethod
     def fit(cls, name: str, kind: str, cells: np.ndarray) -> "Column | None":
         """Learn from the result of `read_cells`. A column that tells nothing gives None."""
         if kind == "categories":
-            counts = Counter(cells[:, 0])
+            counts = Counter(folded(cells))
             common = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CATEGORIES]
             return cls(name, kind, sorted(common)) if len(common) > 1 else None
         if kind == "text":
             from sklearn.feature_extraction.text import TfidfVectorizer
 
-            words = TfidfVectorizer(token_pattern=WORD, min_df=2, max_features=MAX_WORDS)
+            texts, split = documents(cells)
+            tf_idf = TfidfVectorizer(analyzer=split, min_df=2, max_features=MAX_WORDS)
             try:
-                words.fit(cells[:, 0])
+                tf_idf.fit(texts)
             except ValueError:  # no word is in two rows
                 return None
-            return cls(name, kind, words.get_feature_names_out().tolist(), words.idf_.tolist())
-        empty = np.isnan(cells).any(axis=1)
+            words = tf_idf.get_feature_names_out().tolist()
+            return cls(name, kind, words, tf_idf.idf_.tolist(), word_rule=WORD_RULE)
+        empty = np.isnan(cells)
         if empty.all():
             return None
-        medians = np.median(cells[~empty], axis=0)
+        medians = np.nanmedian(np.where(empty.all(axis=0), 0, cells), axis=0)
         return cls(name, kind, fill=medians.tolist(), flagged=bool(empty.any()))
 
     def __str__(self) -> str:
@@ -68,17 +71,21 @@ class Column:
 
     def encode(self, cells: np.ndarray) -> Any:
         """Features [rows + 1, k]. The last row is for the nodes that the table does not list."""
-        if self.kind in COUNTED:
+        if self.kind == "categories":
+            places = {word: at for at, word in enumerate(folded(self.words))}
+            codes, distinct = pd.factorize(np.append(cells, ""))
+            found = np.array([places.get(word, -1) for word in folded(distinct)])[codes]
+            rows = np.flatnonzero(found >= 0)
+            return sp.csr_array(
+                (np.ones(len(rows)), (rows, found[rows])), (len(found), len(self.words))
+            )
+        if self.kind == "text":
             from sklearn.feature_extraction.text import TfidfVectorizer
-            from sklearn.preprocessing import OneHotEncoder
 
-            cells = np.append(cells, [[""]], axis=0)
-            if self.kind == "categories":
-                one_hot = OneHotEncoder(categories=[list(self.words)], handle_unknown="ignore")
-                return one_hot.fit_transform(cells)
-            words = TfidfVectorizer(token_pattern=WORD, vocabulary=self.words, sublinear_tf=True)
-            words.idf_ = np.array(self.weights)
-            return words.transform(cells[:, 0])
+            texts, split = documents([*cells, ""], self.word_rule, self.words)
+            tf_idf = TfidfVectorizer(analyzer=split, vocabulary=self.words, sublinear_tf=True)
+            tf_idf.idf_ = np.array(self.weights)
+            return tf_idf.transform(texts)
         fill = np.array(self.fill or [np.nan], np.float32)
         if cells.shape[1] != len(fill) and not np.isnan(cells).all():
             raise ValueError(f"the model expects lists of {len(fill):,} numbers in {self.name!r}")
@@ -101,6 +108,7 @@ class Encoder:
     columns: Sequence[Column] = ()  # none for an array without names
     named: bool = False  # if not, the columns are taken by position
     flags_absent: bool = False  # whether a last feature marks the nodes that have no row
+    table_width: int = 0  # of the table in training, with the ids and all that was left out
 
     @classmethod
     def of_numbers(cls, width: int, names: Sequence[str] | None = None) -> "Encoder":
@@ -148,7 +156,7 @@ class Encoder:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Encoder":
         columns = [Column(**column) for column in state["columns"]]
-        encoder = cls(state["width"], columns, state["named"], state["flags_absent"])
+        encoder = replace(cls(**state), columns=columns)
         known = all(column.kind in MEASURED + COUNTED for column in columns)
         if not known or (columns and len(encoder.feature_names) != encoder.width):
             raise ValueError("the feature columns do not fit together")

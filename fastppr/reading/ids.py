@@ -1,93 +1,99 @@
 """Node ids: the column that holds them, and the mistakes that would add or merge nodes."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.reading.options import Options
-from fastppr.reading.table import MISSING, Matrix, Table, first_true, listing
+from fastppr._arguments import argument
+from fastppr.reading import headings
+from fastppr.reading.cells import FAILED_FORMULAS, MISSING, Cells, spelled
+from fastppr.reading.keywords import Options
+from fastppr.reading.table import Table, first_true, listing
 
-MAX_MATRIX_ROWS = 10**8  # their ids, as text, must fit one Arrow array
-AS_TYPED = "correct them, or pass --as-typed if they are right"
 LINE_BREAK = "holds a line break; is a quote left open?"
-ROUNDED = "has ids that a spreadsheet or a float has rounded: {}; export them as text"
+_ROUNDED = "has ids that a spreadsheet or a float has rounded: {}; export them as text"
+_SURNAMES = ["Nan", "Null"]  # no program writes a missing value like this
 
 
-def id_column(table: Table, flag: str, taken: tuple[int | None, ...] = ()) -> int:
+class Ids(NamedTuple):
+    text: pa.DictionaryArray  # an item for each row
+    given: Cells  # the distinct ids in their own type
+
+
+def or_as_typed() -> str:
+    return f"correct them, or pass {argument('as_typed', True)} if they are right"
+
+
+def id_column(table: Table, remedy: str, taken: tuple[int | None, ...] = ()) -> int:
     """The column named as ids, or else the first. Row numbers give way to a column of names."""
-    free = sorted(set(range(len(table.columns))) - set(taken))
-    named = [at for at in table.named("id") if at in free]
-    if not free or any(table.text(at) != table.text(named[0]) for at in named[1:]):
-        raise table.unclear("the node ids", flag)
-    rest = sorted(set(free) - set(table.named("index")))
-    if named or not rest or rest[0] == free[0] or pa.types.is_floating(table.columns[rest[0]].type):
+    columns, free = table.columns, sorted(set(range(len(table.columns))) - set(taken))
+    named = [at for at in table.named(headings.ID) if at in free]
+    if not free or any(columns[at].text != columns[named[0]].text for at in named[1:]):
+        raise table.unclear("the node ids", remedy)
+    rest = sorted(set(free) - set(table.named(headings.INDEX)))
+    if named or not rest or rest[0] == free[0] or pa.types.is_floating(columns[rest[0]].typed.type):
         return (named or free)[0]
-    index, others = table.sample(free[0]), table.sample(rest[0])
-    if not all(map(str.isdecimal, index)) or len(table.text(rest[0]).unique()) < len(table):
+    index, others = columns[free[0]].sample, columns[rest[0]].sample
+    if not all(map(str.isdecimal, index)) or len(columns[rest[0]].text.unique()) < len(table):
         return free[0]
     if all(map(str.isdecimal, others)) and others != index:
-        raise table.unclear("the node ids", flag)
+        raise table.unclear("the node ids", remedy)
     return rest[0] if any(text[0].isalpha() for text in others) else free[0]
 
 
-def read_id_column(table: Table, column: int, options: Options) -> pa.DictionaryArray:
+def require_ids(table: Table, column: int, codes: np.ndarray) -> None:
+    if (row := first_true(codes < 0)) is not None:
+        raise ValueError(f"{table.where(row)}: column {table.names[column]!r} has no node id")
+
+
+def read_ids(table: Table, column: int, options: Options) -> Ids:
     """The ids, which must be present and of one kind."""
-    ids = _encoded(table.text(column))
-    distinct, name = ids.dictionary, table.names[column]
+    codes, given = table.columns[column].encoded()
+    require_ids(table, column, codes)
+    if isinstance(given.given, np.ndarray) and isinstance(given.given[0], tuple):
+        given = Cells(given.given, spelled(given.given))  # as the nodes of networkx are
+    distinct = given.text.combine_chunks()
+    if isinstance(given.given, np.ndarray):  # 7 and "7" have one text
+        merged = distinct.dictionary_encode()
+        codes, distinct = merged.indices.to_numpy()[codes], merged.dictionary
 
     def refuse(wrong: pa.Array, cause: str) -> None:
         if (at := first_true(wrong)) is not None:
-            place = f"{table.where(pc.index(ids.indices, at).as_py())}: column {name!r}"
+            place = f"{table.where(int(np.argmax(codes == at)))}: column {table.names[column]!r}"
             raise ValueError(f"{place} {cause.format(listing(distinct.filter(wrong)))}")
 
     refuse(pc.equal(distinct, ""), "has no node id")
-    if pa.types.is_float32(table.columns[column].type):  # it holds whole numbers up to 2**24
-        refuse(pc.greater_equal(distinct.cast(pa.float64()), 2**24), ROUNDED)
+    if pa.types.is_float32(given.typed.type):  # it holds whole numbers up to 2**24
+        refuse(pc.greater_equal(distinct.cast(pa.float64()), 2**24), _ROUNDED)
     words = pc.invert(pc.ascii_is_decimal(distinct))
-    if pc.any(words).as_py() and table.lines is not None:
+    if words.true_count and table.lines is not None:
         refuse(pc.match_substring(distinct, "\n"), LINE_BREAK)
-    if pc.any(words).as_py() and not options.as_typed:
-        rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d+$")
-        refuse(rounded, ROUNDED)
-        words = pc.and_(words, pc.invert(pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$")))
+    if words.true_count and not options.as_typed:
+        refuse(pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d+$"), _ROUNDED)
+        words = pc.and_not(words, pc.match_substring_regex(distinct, r"^-?\d+(\.\d+)?$"))
         if 4 * words.true_count <= len(distinct):
-            refuse(words, "has a few words among numbers: {}; " + AS_TYPED)
-        markers = pc.is_in(pc.ascii_lower(distinct), pa.array(MISSING))
-        refuse(markers, "has ids that mark a missing value: {}; " + AS_TYPED)
-    return ids
-
-
-def _encoded(text: pa.ChunkedArray) -> pa.DictionaryArray:
-    """Ids that are plain integers are hashed as such, which is faster."""
-    digits = text[0].as_py().isdecimal() and pc.all(pc.ascii_is_decimal(text)).as_py()
-    digits = digits and pc.max(pc.binary_length(text)).as_py() <= 18  # which int64 holds
-    if not digits or pc.any(pc.not_equal(text.filter(pc.starts_with(text, "0")), "0")).as_py():
-        return text.combine_chunks().dictionary_encode()
-    ids = text.cast(pa.int64()).combine_chunks().dictionary_encode()
-    return pa.DictionaryArray.from_arrays(ids.indices, ids.dictionary.cast(pa.string()))
+            refuse(words, "has a few words among numbers: {}; " + or_as_typed())
+        markers = pc.is_in(pc.ascii_lower(distinct), pa.array(MISSING | FAILED_FORMULAS))
+        markers = pc.and_not(markers, pc.is_in(distinct, pa.array(_SURNAMES)))
+        refuse(markers, "has ids that mark a missing value: {}; " + or_as_typed())
+    return Ids(pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), distinct), given)
 
 
 def first_rows(table: Table, ids: pa.Array, rows: np.ndarray, columns: list[int]) -> np.ndarray:
-    """Which of `rows` are the first with their id. The others must repeat it in `columns`."""
+    """Those of `rows` that are the first with their id. The others must repeat it in `columns`."""
     codes = ids.indices.take(rows)
     first = rows[np.asarray(pc.index_in(codes, codes))]
-    for at in columns if (first != rows).any() else ():
-        text = table.text(at)
+    if (first == rows).all():
+        return rows
+    for at in columns:
+        text = table.columns[at].text
         if (again := first_true(pc.not_equal(text.take(rows), text.take(first)))) is not None:
             earlier, node = listing([text[first[again]]]), listing([ids[rows[again]]])
             cause = f"contradicts {earlier} for the node {node}, which is listed again"
             raise table.fault(rows[again], at, cause)
-    return first == rows
-
-
-def row_ids(matrix: Matrix) -> pa.Array:
-    rows = matrix.values.shape[0] if matrix.values.ndim else 0
-    if rows > MAX_MATRIX_ROWS:
-        raise ValueError(f"{matrix.origin} has {rows:,} rows; the limit is {MAX_MATRIX_ROWS:,}")
-    ids = pa.array(np.arange(rows) + matrix.first_id if matrix.ids is None else matrix.ids)
-    if matrix.ids is not None and len(ids.unique()) < rows:
-        raise ValueError(f"{matrix.origin} gives the same name to several nodes")
-    return ids.cast(pa.string())
+    return rows[first == rows]
 
 
 def check_spelling(names: pa.Array, subject: str) -> None:
@@ -104,7 +110,7 @@ def check_spelling(names: pa.Array, subject: str) -> None:
         pairs = _twins(names, pc.replace_substring_regex(plain, r"^0+(\d+)$", r"\1"))
         pairs = pairs if len(pairs) > 2 else []
     if pairs:
-        raise ValueError(f"{subject} differ only in spelling: {'; '.join(pairs)}; {AS_TYPED}")
+        raise ValueError(f"{subject} differ only in spelling: {'; '.join(pairs)}; {or_as_typed()}")
 
 
 def _twins(names: pa.Array, plain: pa.Array) -> list[str]:

@@ -10,16 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from fastppr._arguments import argument
 from fastppr.data import Dataset, Split
+from fastppr.reading.cells import Cells
 from fastppr.reading.edges import Edges
 from fastppr.reading.encoder import Encoder
-from fastppr.reading.features import FeatureRows, for_nodes
-from fastppr.reading.ids import check_spelling, read_id_column
-from fastppr.reading.inputs import is_path, open_input, read_inputs
-from fastppr.reading.labels import Labels
-from fastppr.reading.leaks import copied_column
-from fastppr.reading.options import Options
-from fastppr.reading.table import Table, counts_up, listing
+from fastppr.reading.ids import check_spelling
+from fastppr.reading.keywords import Options
+from fastppr.reading.leaks import copies_of_labels
+from fastppr.reading.node_features import FeatureRows, for_nodes
+from fastppr.reading.node_labels import Labels
+from fastppr.reading.roles import is_path, read_roles
+from fastppr.reading.table import counts_up, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,9 @@ class OwnGraph(Dataset):
     notes: Sequence[str] = ()  # what was read and assumed
     inputs: Sequence[Path] = ()  # the files that outputs must not replace
     encoder: Encoder | None = None  # how the features became numbers
-    split: Split | None = None  # from `split_column`
+    split: Split | None = None  # from `split_column`, or from the masks of a PyG `Data`
+    typed_ids: Sequence[Cells] = ()  # the ids of each source that did not have them as text
+    label_type: str = "string"  # Arrow's name for what the labels came as
 
 
 def load(edges: Any, labels: Any = None, features: Any = None, **options: Any) -> OwnGraph:
@@ -46,36 +50,12 @@ def load(edges: Any, labels: Any = None, features: Any = None, **options: Any) -
     return join({"edges": edges, "labels": labels, "features": features}, Options(**options))
 
 
-def read_edges(edges: Any, **options: Any) -> OwnGraph:
-    """The graph alone, even if its file also holds labels and features.
-
-    >>> read_edges([("ann", "bob", 2.5)], directed=True).adjacency.toarray().tolist()
-    [[0.0, 2.5], [0.0, 0.0]]
-    """
-    return join({"edges": edges}, Options(**options))
-
-
-def read_ids(ids: Any, **options: Any) -> list[str]:
-    """The ids in a file or a frame of one column, in order. Its header is `node`, `id` or `seed`.
-
-    >>> read_ids(pa.table({"node": [7, 3]}))
-    ['7', '3']
-    """
-    table = open_input(ids, "ids", Options(**options))
-    if not isinstance(table, Table) or len(table.columns) - len(table.named("index")) > 1:
-        raise ValueError(f"{table.origin} must list one node id on each line")
-    return read_id_column(table, -1, Options(as_typed=True)).to_pylist()
-
-
 def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None) -> OwnGraph:
     """Read the roles in `given`; one that is None may come with the edges.
 
     With the `encoder` of a saved model, the features are read as they were in training.
-
-    >>> join({"edges": [(1, 2), (2, 10)]}, Options()).node_names.tolist()
-    ['1', '2', '10']
     """
-    edges, labels, features = read_inputs(given, options, encoder)
+    edges, labels, features = read_roles(given, options, encoder)
     parts = [part for part in (labels, features) if part]
     ids, notes = edges.nodes, [note for part in (edges, *parts) for note in part.notes]
     extras = [part.ids.filter(pc.invert(pc.is_in(part.ids, ids))).unique() for part in parts]
@@ -89,20 +69,22 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     order = _natural_order(ids)
     ids, adjacency = ids.take(order), _adjacency(edges, order, options.directed)
     notes.append(_graph_summary(adjacency, edges.weights is not None, options.directed))
-    files = [Path(path).resolve() for path in given.values() if is_path(path)]
-    graph = OwnGraph(edges.origin, adjacency, node_names=ids.to_numpy(zero_copy_only=False))
-    graph = replace(graph, directed=options.directed, notes=notes, inputs=files)
+    sources = [*edges.given, *(part.given for part in parts if part.given is not None)]
+    graph = OwnGraph(
+        edges.origin,
+        adjacency,
+        node_names=ids.to_numpy(zero_copy_only=False),
+        directed=options.directed,
+        notes=notes,
+        inputs=[Path(path).resolve() for path in given.values() if is_path(path)],
+        typed_ids=[source for source in sources if not source.are_strings],
+    )
     if labels:
         graph = _with_labels(graph, labels, ids)
     if features:
         graph = _with_features(graph, for_nodes(features, ids, fitting=encoder is None))
-    if labels and features and graph.encoder and not options.as_typed:
-        label = labels.columns[0] if labels.columns else ""
-        if name := copied_column(graph, graph.encoder, label):
-            raise ValueError(
-                f"{features.origin}: column {name!r} repeats the labels; leave it out, as "
-                "--ignore-columns does in a table, or pass --as-typed if it is a real feature"
-            )
+    if labels and features:
+        _check_for_leaks(graph, labels, features.origin, options)
     return graph
 
 
@@ -111,15 +93,16 @@ def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options
     examples, ids = listing(extra, 3), part.ids.unique()
     labelled, shared = isinstance(part, Labels), len(ids) - len(extra)
     chosen = options.label_columns if labelled else options.feature_id is not None
-    flag = "--label-columns" if labelled else "--feature-id"
+    choice = argument("label_columns" if labelled else "feature_id")
     mostly_other = not labelled and 2 * shared < min(len(ids), len(edges.nodes))
     if edges.from_matrix or not shared or (not chosen and (mostly_other or _shifted(ids, edges))):
         raise ValueError(
             f"{part.origin} has ids that are not nodes of {edges.origin}: {examples}; the nodes "
-            f"are {listing(edges.nodes, 3)}; {flag} chooses the column of ids"
+            f"are {listing(edges.nodes, 3)}; {choice} chooses the column of ids"
         )
     if extra[-1].as_py().casefold() in ("total", "grand total", "sum") and not options.as_typed:
-        raise ValueError(f"{part.origin} has a row of totals; remove it, or pass --as-typed")
+        remedy = f"remove it, or pass {argument('as_typed', True)}"
+        raise ValueError(f"{part.origin} has a row of totals; {remedy}")
     return (
         f"{part.origin}: ids in no edge become isolated nodes: {examples} ({len(extra):,} in all)"
     )
@@ -146,12 +129,15 @@ def _adjacency(edges: Edges, order: np.ndarray, directed: bool) -> sp.csr_array:
     weights = np.ones(edges.ends.shape[1], bool) if edges.weights is None else edges.weights
     matrix = sp.csr_array((weights, tuple(position[edges.ends])), (len(order), len(order)))
     matrix.eliminate_zeros()
+    if np.isinf(matrix.data).any():
+        raise ValueError(f"{edges.origin}: the weights of a repeated edge add up beyond float32")
     return (matrix if directed else matrix.maximum(matrix.T)).astype(np.float32, copy=False)
 
 
 def _graph_summary(matrix: sp.csr_array, weighted: bool, directed: bool) -> str:
     edges = matrix.nnz if directed else (matrix.nnz + np.count_nonzero(matrix.diagonal())) // 2
-    kind = "directed" if directed else "undirected (pass --directed to keep their direction)"
+    advice = f"pass {argument('directed', True)} to keep their direction"
+    kind = "directed" if directed else f"undirected ({advice})"
     return (
         f"{matrix.shape[0]:,} nodes and {edges:,} distinct edges, "
         f"taken as {'weighted' if weighted else 'unweighted'} and {kind}"
@@ -159,9 +145,15 @@ def _graph_summary(matrix: sp.csr_array, weighted: bool, directed: bool) -> str:
 
 
 def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
-    known = np.asarray(pc.not_equal(labels.values, ""))
+    known, notes = np.asarray(pc.not_equal(labels.values, "")), list(graph.notes)
     if not known.any():
         raise ValueError(f"{labels.origin} gives no node a label")
+    if labels.parts is not None:
+        if not (labels.parts[known] == 0).any():
+            raise ValueError(f"{labels.origin}: the split marks no labelled node as 'train'")
+        if unused := np.count_nonzero(labels.parts[known] < 0):
+            notes.append(f"{labels.origin}: labels in no part of the split are unused: {unused:,}")
+        known = known & (labels.parts >= 0)
     values, nodes = labels.values.filter(known), pc.index_in(labels.ids.filter(known), ids)
     distinct = values.unique()
     distinct = distinct.take(_natural_order(distinct))
@@ -170,15 +162,14 @@ def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
     sizes = np.bincount(classes[classes >= 0])
     shown = [f"{names[at]!r} ({sizes[at]:,})" for at in np.argsort(-sizes, kind="stable")[:20]]
     note = f"{sizes.sum():,} labelled nodes in {len(names):,} classes: {', '.join(shown)}"
-    notes = [*graph.notes, note + (", ..." if len(names) > len(shown) else "")]
+    notes.append(note + (", ..." if len(names) > len(shown) else ""))
+    graph = replace(graph, labels=classes, class_names=names, label_type=str(labels.value_type))
     split = None
     if labels.parts is not None:
         parts = np.full(len(ids), -1)
         parts[nodes] = labels.parts[known]
         split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
-        if not len(split.train):
-            raise ValueError(f"{labels.origin}: the split marks no labelled node as 'train'")
-    return replace(graph, labels=classes, class_names=names, split=split, notes=notes)
+    return replace(graph, split=split, notes=notes)
 
 
 def _with_features(graph: OwnGraph, rows: FeatureRows) -> OwnGraph:
@@ -186,3 +177,15 @@ def _with_features(graph: OwnGraph, rows: FeatureRows) -> OwnGraph:
     names = np.array(encoder.feature_names, object) if encoder.named else None
     notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
     return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)
+
+
+def _check_for_leaks(graph: OwnGraph, labels: Labels, origin: str, options: Options) -> None:
+    assert graph.encoder is not None
+    label = labels.columns[0].casefold() if labels.columns else ""
+    kept = {str(column).casefold() for column in options.keep_columns}
+    if names := copies_of_labels(graph, graph.encoder, label, kept):
+        raise ValueError(
+            f"{origin}: the labels can be read off the columns {listing(names)}; leave them out, "
+            f"as {argument('ignore_columns', names)} does in a table, or pass "
+            f"{argument('keep_columns', names)} if they are real features"
+        )

@@ -1,25 +1,25 @@
 """A copy of the labels among the features would make the held-out accuracy a lie."""
 
-import re
-
 import numpy as np
 import scipy.sparse as sp
 
 from fastppr.data import Dataset
-from fastppr.reading.encoder import COUNTED, Encoder
-from fastppr.reading.numbers import TRUTH, is_number
-from fastppr.reading.table import MANY, means
+from fastppr.reading.encoder import Encoder
+from fastppr.reading.table import MANY
 
 
-def copied_column(graph: Dataset, encoder: Encoder, label: str) -> str | None:
-    """The name of a column that has one value for each class and is a copy of them, if any.
+def copies_of_labels(graph: Dataset, encoder: Encoder, label: str, kept: set[str]) -> list[str]:
+    """The columns that are constant within each class, if together they tell all classes apart.
 
-    Numbers count as a copy if they are the labels' own, or if the column's name is like `label`.
+    With few labels that can be chance, and only a column that is named `label` counts. The columns
+    in `kept` never do. Both are in lower case.
     """
-    values, classes, names = graph.features, graph.labels, graph.class_names
-    assert values is not None and classes is not None and names is not None
+    values, classes = graph.features, graph.labels
+    assert values is not None and classes is not None
     nodes = np.flatnonzero(classes >= 0)
-    examples = nodes[np.unique(classes[nodes], return_index=True)[1]]  # a node of each class
+    _, firsts, sizes = np.unique(classes[nodes], return_index=True, return_counts=True)
+    examples = nodes[firsts]  # a node of each class
+    telling = len(nodes) - len(sizes) >= MANY and np.count_nonzero(sizes > 1) > 1
 
     def follows_class(block: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.ravel((block[rows] != block[examples[classes[rows]]]).sum(axis=0)) == 0
@@ -28,19 +28,13 @@ def copied_column(graph: Dataset, encoder: Encoder, label: str) -> str | None:
     suspect = follows_class(values, nodes[:1000])
     suspect[suspect] = follows_class(values[:, np.flatnonzero(suspect)], nodes)
     by_class = sp.csc_array(values[examples])
-    filled = np.diff(by_class.indptr)
-    codes = [TRUTH.get(name.casefold(), name) for name in map(str, names)]
-    numbers = np.array([c if re.fullmatch(r"-?\d+(\.\d+)?", c) else "nan" for c in codes], "f4")
-    label = "" if is_number(label) else label.casefold()
-    for column, place in encoder.places():
-        if not suspect[place].all() or filled[place].sum() < max(len(names) - 1, 1):
-            continue
-        block, name = by_class[:, place].toarray(), column.name.casefold()
-        named = means(name, "label") or (label and label in name)
-        telling = named or column.kind in COUNTED or (block[:, 0] == numbers).all()
-        repeated = len(nodes) - len(names) >= MANY
-        if len(np.unique(block, axis=0)) == len(names) and (
-            name == label or (repeated and telling)
-        ):
-            return column.name
-    return None
+    suspect &= np.ravel((by_class.max(axis=0) != by_class.min(axis=0)).toarray())
+    names = []
+    for column, features in encoder.places():
+        name = column.name.casefold()
+        if name in kept or not (telling or (name == label and not name.isdecimal())):
+            suspect[features] = False
+        elif suspect[features].any():
+            names.append(column.name)
+    codes = np.unique(by_class[:, np.flatnonzero(suspect)].toarray(), axis=0) if names else ()
+    return names if len(codes) == len(sizes) else []

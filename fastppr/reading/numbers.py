@@ -1,17 +1,23 @@
 """Numbers as people write them: with either decimal mark, grouped digits, or a unit's sign."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastppr.reading.table import EMPTY, Table, first_true
+from fastppr._arguments import argument
+from fastppr.reading.cells import EMPTY, Cells
+from fastppr.reading.table import Table, first_true
 
 _POINT = r"[+-]?((\d+|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 _WRITTEN = {"point": _POINT, "comma": _POINT.replace("[,", "[.").replace(r"\.", ",")}
 _UNIT = r"^([+-]?)[$€£¥] ?| ?[$€£¥%]$"
 _NUMBER = re.compile("|".join(_WRITTEN.values()))
+PLAIN_NUMBER = r"(?:[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:[+-]?inf|nan))"  # as programs do
 TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -21,32 +27,40 @@ def is_number(text: str) -> bool:
 
 
 def read_numbers(table: Table, column: int, decimal: str | None, remedy: str) -> np.ndarray:
-    """The column as float32 [rows], with NaN where a cell is empty."""
-    try:
-        values = table.columns[column].cast(pa.float64(), safe=False)
-        if table.separator and (decimal == "comma" or (not decimal and _in_doubt(table, column))):
-            values = _parse(table, column, decimal, remedy)
-    except pa.ArrowException:
-        values = _parse(table, column, decimal, remedy)
-    with np.errstate(over="ignore"):
-        numbers = values.to_numpy().astype(np.float32)
-    table.refuse(np.isinf(numbers), column, "is not a finite number")
-    return numbers
+    """float64 [rows], with NaN where a cell is empty. A cell that is a number is never parsed."""
+    cells = table.columns[column]
+    with suppress(pa.ArrowException):
+        values = cells.typed.cast(pa.float64(), safe=False)
+        point = decimal == "point" or (decimal is None and not _in_doubt(table, column))
+        if point or not cells.is_text:
+            return values.to_numpy()
+    if not isinstance(cells.given, np.ndarray):
+        return _parse(table, column, decimal, remedy)
+    numeric = np.array([isinstance(cell, Real) for cell in cells.given], bool)
+    columns = list(table.columns)
+    columns[column] = Cells(pc.if_else(numeric, "", cells.text))
+    parsed = _parse(replace(table, columns=columns), column, decimal, remedy)
+    return np.where(numeric, cells.given, parsed).astype(np.float64)
 
 
 def _in_doubt(table: Table, column: int) -> bool:
-    """1.200 may be 1200 beside 950 or between semicolons, unless a value like 0.5 rules it out."""
-    for text in (table.columns[column][:1000], table.columns[column]):
+    """In a text file, 1.200 may be 1200 beside 950 or between semicolons, but not beside 0.5."""
+    if not table.separator:
+        return False
+    cells = table.columns[column]
+    for text in (cells.text[:1000], cells.text):  # the first rows nearly always settle it
         pointed = pc.match_substring(text, ".")
         grouped = pc.match_substring_regex(text.filter(pointed), r"^\D*[1-9]\d{0,2}\.\d{3}\D*$")
         if not pc.all(grouped, min_count=0).as_py():
             return False
-    whole = pc.and_not(pc.match_substring_regex(text, r"\d"), pointed) if len(grouped) else pointed
-    return len(grouped) > 0 and (table.separator == ";" or pc.any(whole).as_py())
+    if not len(grouped):
+        return False
+    whole = pc.and_not(pc.match_substring_regex(text, r"\d"), pointed)
+    return table.separator == ";" or pc.any(whole).as_py()
 
 
-def _parse(table: Table, column: int, decimal: str | None, remedy: str) -> pa.ChunkedArray:
-    text = pc.utf8_lower(pc.utf8_normalize(table.text(column), "NFKC"))
+def _parse(table: Table, column: int, decimal: str | None, remedy: str) -> np.ndarray:
+    text = pc.utf8_lower(pc.utf8_normalize(table.columns[column].text, "NFKC"))
     text = pc.if_else(pc.is_in(text, pa.array(EMPTY)), None, pc.replace_substring(text, "−", "-"))
     text = pc.coalesce(pc.take(list(TRUTH.values()), pc.index_in(text, pa.array(TRUTH))), text)
     percent, text = pc.ends_with(text, "%"), pc.replace_substring_regex(text, _UNIT, r"\1")
@@ -59,9 +73,9 @@ def _parse(table: Table, column: int, decimal: str | None, remedy: str) -> pa.Ch
         row = max(row or 0 for row in misfits.values())
         raise table.fault(row, column, f"is not a number like the others; {remedy}")
     if len(marks) == 2:
-        unsure = "[.,]" if table.separator and _in_doubt(table, column) else ","
-        cause = "has a decimal mark or a thousands separator; pass --decimal point or comma"
-        table.refuse(pc.match_substring_regex(text, unsure), column, cause)
+        unsure = pc.match_substring_regex(text, "[.,]" if _in_doubt(table, column) else ",")
+        choice = " or ".join(argument("decimal", mark) for mark in marks)
+        table.refuse(unsure, column, f"has a decimal mark or a thousands separator; pass {choice}")
     text = pc.replace_substring_regex(text, "[, '’]" if marks[0] == "point" else "[. '’]", "")
     values = pc.replace_substring(text, ",", ".").cast(pa.float64())
-    return pc.if_else(percent, pc.divide(values, 100), values)
+    return pc.if_else(percent, pc.divide(values, 100), values).to_numpy()

@@ -13,13 +13,13 @@ from fastppr import own
 from fastppr.settings import OWN_MODELS, PROPAGATION
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.PARQUET", "out.tsv.gz"])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.PARQUET.gz", "out.tsv.gz"])
 def test_csv_is_not_written_under_another_formats_name(cli, name):
     code, _, err = cli(f"train --edges e.csv --labels l.csv --predictions {name}")
     assert code == 2
-    assert "writes a CSV file" in err
+    assert "a CSV or Parquet file" in err
     assert "distinct edges" not in err
-    with pytest.raises(ValueError, match="writes a CSV file"):
+    with pytest.raises(ValueError, match="a CSV or Parquet file"):
         own.train(EDGES, LABELS, model=PROPAGATION).predictions.write(name)
     assert not Path(name).exists()
 
@@ -262,11 +262,11 @@ def test_predict_finds_feature_columns_by_name():
     np.testing.assert_array_equal(again.confidence, result.predictions.confidence)
     for other, message in (
         (frame.drop(columns="age"), "no column 'age'"),
-        (None, "pass --features"),
+        (None, "pass features="),
     ):
         with pytest.raises(ValueError, match=message):
             own.predict(result.model, EDGES, other)
-    with pytest.raises(ValueError, match="--no-header features"):
+    with pytest.raises(ValueError, match="no_header='features'"):
         own.predict(result.model, [(0, 3)], frame.to_numpy())
     unnamed = own.predict(result.model, [(0, 3)], frame.to_numpy(), no_header="features")
     assert by_node(unnamed)["3"] == TRUTH["003"]

@@ -50,7 +50,7 @@ def test_newer_damaged_and_pickled_models_are_refused(tmp_path):
     tensors, metadata = safetensors.numpy.load(whole), {"format": "fastppr-model"}
     narrow = tensors | {"weight.0": tensors["weight.0"][:1]}
     for content, message in (
-        (safetensors.numpy.save(tensors, metadata | {"format_version": "3"}), "upgrade fastppr"),
+        (safetensors.numpy.save(tensors, metadata | {"format_version": "4"}), "upgrade fastppr"),
         (safetensors.numpy.save(narrow, metadata | {"format_version": "1"}), "do not fit"),
         (safetensors.numpy.save(tensors), "not written by fastppr"),
         (whole[:-4], "damaged"),

@@ -107,8 +107,8 @@ def test_a_model_of_plain_numbers_takes_them_by_name_or_by_position():
     assert predict(named, edges, np.eye(2), no_header="features").features.trace() == 2
     for encoder, features, message in (
         (named, frame.drop(columns="u"), "no column 'u'"),
-        (named, np.eye(2), "--no-header features"),
-        (named, None, "pass --features"),
+        (named, np.eye(2), "no_header='features'"),
+        (named, None, "pass features="),
         (named, frame.assign(u=[1, None]), "node '1' has a missing"),
         (named, frame.assign(u=["1", "two"]), "'two' in column 'u' is not a number"),
         (plain, frame.assign(w=1), "2 features, but 3 were read"),

@@ -86,7 +86,7 @@ def test_a_choice_of_columns_is_not_ignored_for_an_array(load, option):
 
 
 def test_a_choice_of_columns_is_not_ignored_for_an_adjacency_matrix(load):
-    with pytest.raises(ValueError, match="--edge-columns needs a table of edges"):
+    with pytest.raises(ValueError, match="edge_columns= needs a table of edges"):
         load(sp.eye_array(4), edge_columns=[1, 2])
 
 
@@ -123,9 +123,9 @@ def test_matrix_market_without_its_banner_is_told_which_line_to_add(tmp_path):
         reading.load(tmp_path / "g.mtx")
 
 
-def test_read_edges_leaves_a_datasets_labels_alone(tmp_path):
+def test_reading_the_edges_alone_leaves_a_datasets_labels_alone(tmp_path):
     np.savez(tmp_path / "graph.npz", edges=[[0, 1]], labels=np.arange(30))
-    graph = reading.read_edges(tmp_path / "graph.npz")
+    graph = reading.join({"edges": tmp_path / "graph.npz"}, reading.Options())
     assert (graph.num_nodes, graph.adjacency.nnz, graph.labels) == (30, 2, None)
 
 

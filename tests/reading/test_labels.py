@@ -21,7 +21,7 @@ from fastppr import reading
 def test_a_marker_is_asked_about_and_then_is_no_label_or_a_class(load, classes, marker):
     known = dict(zip(("ann", "bob"), classes, strict=True))
     text = "id,label\nann,{}\nbob,{}\n7,{}\n".format(*classes, marker)
-    with pytest.raises(ValueError, match=re.escape(f"--unlabelled='{marker}'")):
+    with pytest.raises(ValueError, match=re.escape(f"unlabelled='{marker}'")):
         load(labels=text)
     without = load(labels=text, unlabelled=marker)
     assert (labels_of(without), set(without.class_names)) == (known, set(classes))
@@ -40,7 +40,7 @@ def test_a_marker_is_asked_about_and_then_is_no_label_or_a_class(load, classes, 
 def test_labels_that_are_no_classes_are_refused(load, label, cause):
     text = "Id,Label,modularity_class\n" + "".join(f"{n},{label(n)},{n % 2}\n" for n in range(40))
     edges = ring(range(40))
-    with pytest.raises(ValueError, match=f"'Label' look like {cause}.*--label-columns"):
+    with pytest.raises(ValueError, match=f"'Label' look like {cause}.*label_columns="):
         load(edges, text)
     assert load(edges, text, label_columns=[1, 3]).labels.tolist() == [0, 1] * 20
     assert load(edges, text, as_typed=True).num_classes == len(set(map(label, range(40))))
@@ -73,7 +73,7 @@ def test_a_faulty_split_is_refused(load, text, message):
 
 
 def test_a_split_column_that_is_the_label_column_is_named(load):
-    with pytest.raises(ValueError, match="one column beside that of --split-column"):
+    with pytest.raises(ValueError, match="one column beside that of split_column="):
         load(labels="node,topic\nann,red\n", split_column="topic")
 
 
@@ -95,18 +95,25 @@ def test_a_copy_of_the_labels_under_another_name_is_refused(load):
     frame = pd.DataFrame({"x": np.arange(30.0) ** 2, "constant": 1})
     topics = pd.DataFrame({"id": range(30), "topic": np.array(["p", "q", "r"])[y]})
     for labels, features, named in (
-        (pd.Series(y), frame.assign(y=y), "column 'y'"),
-        (topics, frame.assign(topic_code=y), "column 'topic_code'"),
-        (topics, frame.assign(Class=y + 1), "column 'Class'"),
-        (topics, frame.assign(desk=np.array(["u", "v", "w"])[y]), "column 'desk'"),
-        (pd.Series(y > 0), frame.assign(flag=y > 0), "column 'flag'"),
-        (y, frame.assign(y=y).to_numpy(), "column '3'"),
-        (y, sp.csr_array(frame.assign(y=y).to_numpy()), "column '3'"),
+        (pd.Series(y), frame.assign(y=y), "'y'"),
+        (topics, frame.assign(wheels=2 * y + 2), "'wheels'"),
+        (topics, frame.assign(is_p=y == 0, is_q=y == 1), "'is_p', 'is_q'"),
+        (topics, frame.assign(topic_code=y), "'topic_code'"),
+        (topics, frame.assign(Class=y + 1), "'Class'"),
+        (topics, frame.assign(desk=np.array(["u", "v", "w"])[y]), "'desk'"),
+        (pd.Series(y > 0), frame.assign(flag=y > 0), "'flag'"),
+        (y, frame.assign(y=y).to_numpy(), "'3'"),
+        (y, sp.csr_array(frame.assign(y=y).to_numpy()), "'3'"),
     ):
-        with pytest.raises(ValueError, match=f"{named} repeats the labels"):
-            load(edges, labels, features)
-    informative = frame.assign(wheels=2 * y + 2, nearly=np.r_[y[:-1], 0])
-    assert load(edges, y, informative).num_features == 4
+        for as_typed in (False, True):
+            with pytest.raises(ValueError, match=f"read off the columns {named};"):
+                load(edges, labels, features, as_typed=as_typed)
+    informative = frame.assign(wheels=2 * y + 2, nearly=np.r_[y[:-1], 0], is_p=y == 0)
+    assert load(edges, y, informative, keep_columns="Wheels").num_features == 5
+
+
+def test_a_feature_that_only_the_one_member_of_a_class_has_is_no_copy(load):
+    assert load(ring(range(30)), np.arange(30) == 0, np.eye(30)).num_features == 30
 
 
 def test_a_copy_of_the_labels_in_an_npz_file_gets_advice_that_works(tmp_path):
@@ -114,5 +121,5 @@ def test_a_copy_of_the_labels_in_an_npz_file_gets_advice_that_works(tmp_path):
     np.savez(
         path, edges=[[0, 1]], labels=labels, node_features=labels[:, None], attr_names=["class"]
     )
-    with pytest.raises(ValueError, match="'class' repeats the labels; leave it out"):
+    with pytest.raises(ValueError, match="columns 'class'; leave them out"):
         reading.load(path)

@@ -8,6 +8,8 @@ import pytest
 import scipy.sparse as sp
 from samples import EDGES, FEATURES, LABELS, WORDS, ring
 
+from fastppr._arguments import named_as_flags
+
 # The files, the advice that the message must give, and what holds once it is followed.
 AMBIGUOUS = [
     ({"edges": "cat,dog\nann,bob\n"}, "--header edges", 2),
@@ -17,6 +19,13 @@ AMBIGUOUS = [
     ({"edges": "source,target\n#ai,#ml\na,b\n"}, "--comment '#'", 2),
     ({"edges": "a|1,b|1\nb|1,c|1\n"}, "--separator comma", 3),
     ({"edges": "0,5,6\n1,6,7\n"}, "--edge-columns 2,3", 3),
+    ({"edges": "#ai,#ml\na,b\nb,c\n"}, "--comment '#'", 3),
+    ({"edges": "#3,7\n1,2\n2,3\n"}, "--comment '#'", 3),
+    ({"edges": "#node1,node2\nnode3,node1\nnode1,node4\n"}, "--comment '#'", 3),
+    ({"edges": "node1,node2\nnode3,node4\n"}, "--no-header edges", 4),
+    ({"edges": "12 12\n" + ring(range(12)).replace(",", " ")}, "--header edges", 12),
+    ({"edges": "who,boss,start,end\n1,2,2019,2021\n"}, "--edge-columns who,boss", 2),
+    ({"edges": "who,boss,from,to\n1,2,2020-01-01,2021-01-01\n"}, "--edge-columns 1,2", 2),
     ({"edges": "a,b,c\n1,2,3\n"}, "--edge-columns a,c", 2),
     ({"edges": "from,to,count,score\n1,2,3,4\n"}, "--edge-columns from,to,count", 2),
     ({"edges": "1 2 1082040961\n2 3 1082155839\n"}, "--edge-columns 1,2", 3),
@@ -69,11 +78,15 @@ AMBIGUOUS = [
 @pytest.mark.parametrize(("files", "advice", "nodes"), AMBIGUOUS)
 def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(load, files, advice, nodes):
     flag, *values = shlex.split(advice)
-    with pytest.raises(ValueError, match=flag):
+    keyword = flag[2:].replace("-", "_")
+    with named_as_flags(), pytest.raises(ValueError, match=flag):
         load(**files)
+    with pytest.raises(ValueError, match=f" {keyword}=") as refusal:
+        load(**files)
+    assert " --" not in str(refusal.value)
     value = values[0] if values else True
     value = value.split(",") if flag.endswith("columns") else value
-    assert load(**files, **{flag[2:].replace("-", "_"): value}).num_nodes == nodes
+    assert load(**files, **{keyword: value}).num_nodes == nodes
 
 
 @pytest.mark.parametrize(
@@ -96,12 +109,23 @@ def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(load, files,
         ({"edges": "from,to\n1.456E+14,7\n"}, "rounded: '1.456E\\+14'"),
         ({"edges": pd.DataFrame({"from": [2.0**60], "to": [1]})}, "a float has rounded"),
         ({"edges": np.array([[2**24, 1]] * 4, np.float32)}, "a float has rounded"),
-        ({"edges": "30 30 12\n" + "4 2 1\n5 3 2\n" * 6}, "size of a MatrixMarket matrix"),
-        ({"edges": "from,rel,to,x\n", "no_header": "links"}, "--no-header takes edges"),
+        ({"edges": "a,b,1e-50\nb,c,1\n"}, "line 1: '1e-50' .* that float32 holds"),
+        ({"edges": "a,b,1\nb,c,2e-400\n"}, "line 2: '2e-400' .* that float32 holds"),
+        ({"edges": "a,b,1\nb,c,1e39\n"}, "line 2: '1e39' .* that float32 holds"),
+        ({"edges": [("a", "b", 1e-50)]}, "row 1: '1e-50' .* that float32 holds"),
+        ({"edges": sp.eye(3) * 1e-50}, "from 0 to 0 has the weight 1e-50"),
+        ({"edges": [("a", "b", 3e38)] * 2}, "add up beyond float32"),
+        ({"edges": ring(WORDS) + "kab,#REF!\n"}, "line 31: .* mark a missing value: '#REF!'"),
+        ({"labels": LABELS + "7,#VALUE!\n"}, "line 7: '#VALUE!' .* the error of a formula"),
+        (
+            {"edges": "0 1\n", "labels": {0: "a", 2: "b"}, "features": np.eye(2)},
+            "features has no row for some nodes of the labels: '2'",
+        ),
+        ({"edges": "from,rel,to,x\n", "no_header": "links"}, "no_header= takes edges"),
         ({"edges": pd.DataFrame({"a": [1], "b": [2]}), "no_header": "edges"}, "is for text"),
         ({"encoding": "klingon"}, "unknown encoding"),
         ({"edges": ring(range(5)), "features": "id,x\n1,1\n2,1\n3,1\n4,1\n5,1\n"}, "'5'"),
-        ({"features": "id,x\nann,1\nA,2\nB,3\nC,4\n"}, "not nodes .* --feature-id"),
+        ({"features": "id,x\nann,1\nA,2\nB,3\nC,4\n"}, "not nodes .* feature_id="),
         ({"labels": LABELS + "ann,blue\n"}, "line 7: 'blue' .* contradicts 'red' .* 'ann'"),
         ({"labels": "node,label\n1,a\n2,b\n"}, "labels.csv has ids that are not nodes"),
         ({"labels": "node,label\nann,\n"}, "gives no node a label"),

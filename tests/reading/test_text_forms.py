@@ -3,12 +3,14 @@
 import re
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import CLEAN, EDGES, LABELS, WORDS, content, edges_of, labels_of, ring
 
 from fastppr import reading
+from fastppr.reading.roles import find_nodes
 
 
 def test_files_are_joined_by_id_and_ids_stay_text(load):
@@ -62,6 +64,9 @@ SAVED_AS = {
     "title and no header": lambda t: "Export of 3 May\n" + body(t),
     "comments": lambda t: "# one, two\n% three\n" + t + "# the end\n",
     "commented header": lambda t: "# " + t,
+    "header after a hash": lambda t: "#" + t,
+    "joined, with headers after hashes": lambda t: "#" + t + "#" + t,
+    "a count": lambda t: f"{t.count(chr(10)) - 1}\n" + body(t),
     "upper-case header": lambda t: head(t).upper() + body(t),
     "no header": body,
     "repeated header": lambda t: t + t,
@@ -132,6 +137,26 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ('from,to,note\n1,2,5" disk\n2,3,3" disk\n', {"12": 1, "23": 1}),
         ("user1,user2,5\nuser2,user1,3\n", {"user1user2": 5, "user2user1": 3}),
         ("# Nodes: 3\n# FromNodeId\tToNodeId\n1\t2\n", {"12": 1}),
+        ("#a\tb\n1\t2\n", {"12": 1}),
+        ("# my own graph\n1 2 3\n", {"12": 3}),
+        ("#node1\tnode2\tcoexpression\tcombined_score\nA\tB\t0.25\t0.5\n", {"AB": 0.5}),
+        ("protein1 protein2 combined_score\nA B 150\n", {"AB": 150}),
+        (
+            "#BioGRID Interaction ID\tEntrez Gene Interactor A\tEntrez Gene Interactor B\t"
+            "Official Symbol Interactor A\tOfficial Symbol Interactor B\tScore\n"
+            "1\t10\t20\tA\tB\t-\n2\t20\t-\tB\tC\t-3.5\n",
+            {"AB": 1, "BC": 1},
+        ),
+        ("#ID(s) interactor A\tID(s) interactor B\tType\nx:1\tx:2\tbinds\n", {"x:1x:2": 1}),
+        ("head,tail,relation\na,b,knows\n", {"ab": 1}),
+        ("head\trelation\ttail\na\tknows\tb\n", {"ab": 1}),
+        ("tail,head\n1,2\n", {"12": 1}),
+        ("head,tail\ntail,leg\n", {"headtail": 1, "tailleg": 1}),
+        ("node1,node2\nnode2,node3\n", {"node1node2": 1, "node2node3": 1}),
+        ("source,target,start,end\na,b,2019,2021\n", {"ab": 1}),
+        ("start,end,line,zone\na,b,x,y\n", {"ab": 1}),
+        ("from,to,kind,note\n1082040961,1082155839,x,y\n", {"10820409611082155839": 1}),
+        ("source,target\nAda,Nan\nNan,Null\n", {"AdaNan": 1, "NanNull": 1}),
         ("Id,Target,Source,Type,Weight\n0,2,1,Directed,3\n", {"12": 3}),
         ('from,to,note\n1,2,"a\nb"\n2,3,c\n', {"12": 1, "23": 1}),
     ],
@@ -176,7 +201,7 @@ def test_an_unknown_header_is_taken_off_above_numbers_and_asked_about_elsewhere(
     ):
         headed, options = files | {role: f"{header}\n{files[role]}"}, {}
         if not known and style != "numbers":
-            with pytest.raises(ValueError, match=f"--header {role} or --no-header {role}"):
+            with pytest.raises(ValueError, match=f"header='{role}' or no_header='{role}'"):
                 load(**headed)
             options = {"header": role}
         assert content(load(**headed, **options)) == expected
@@ -184,7 +209,7 @@ def test_an_unknown_header_is_taken_off_above_numbers_and_asked_about_elsewhere(
 
 def test_the_first_row_is_read_alike_whatever_the_other_files_hold(load):
     for labels in (None, "".join(f"{node},x\n" for node in WORDS), "node,label\nleft,x\n"):
-        with pytest.raises(ValueError, match="--header edges"):
+        with pytest.raises(ValueError, match="header='edges'"):
             load("left,right\n" + ring(WORDS), labels)
 
 
@@ -194,7 +219,7 @@ def test_a_first_edge_from_the_leaf_0_is_an_edge_if_0_has_a_label(load):
 
 
 def test_a_first_row_that_pandas_may_have_written_is_pointed_out(load):
-    text, advice = "0,1\n1,2\n", "line 1 is read as data; if pandas wrote it, pass --header edges"
+    text, advice = "0,1\n1,2\n", "line 1 is read as data; if pandas wrote it, pass header='edges'"
     assert advice in load(text).notes[0]
     assert "pandas wrote" not in "".join(load(text, no_header="edges").notes)
     assert load(text, header="edges").num_nodes == 2
@@ -256,14 +281,61 @@ def test_three_decimals_in_every_row_are_decimals(load):
     assert load("a,b,1.200\nb,c,15.300\n", directed=True).adjacency.max() == pytest.approx(15.3)
 
 
+@pytest.mark.parametrize(
+    ("counts", "weight"),
+    [("12", ""), ("6\n12", ""), ("6 12", ""), ("7 12", " 2"), ("6 6 12", " 2")],
+)
+def test_a_first_line_of_counts_is_skipped_and_reported(load, counts, weight):
+    pairs = [(node, (node + step) % 6) for node in range(6) for step in (1, 2)]
+    graph = load(counts + "\n" + "".join(f"{a} {b}{weight}\n" for a, b in pairs), directed=True)
+    assert set(edges_of(graph)) == {(str(a), str(b)) for a, b in pairs}
+    assert "skipped the" in graph.notes[0]
+
+
+def test_a_first_edge_that_ends_at_the_number_of_rows_is_an_edge(load):
+    assert ("3", "12") in edges_of(load("3,12\n" + ring(range(12))))
+
+
+@pytest.mark.parametrize(
+    ("text", "pairs", "nodes"),
+    [
+        ("a pp b\nb pd c  d\nlone\n", ["a>b", "b>c", "b>d"], 5),
+        ("# by hand\nNew York\tis near\tb, c\n", ["New York>b, c"], 2),
+        ("5 pp 6\n6 pd 7\n", ["5>6", "6>7"], 3),
+        ("a b 0.5\nb c 2\n", ["a>b", "b>c"], 3),
+        ("source\tinteraction\ttarget\na\tpp\tb\n", ["a>b"], 2),
+    ],
+)
+def test_cytoscapes_format(tmp_path, text, pairs, nodes):
+    (path := tmp_path / "links.SIF").write_text(text)
+    graph = reading.load(path, directed=True)
+    assert (sorted(map(">".join, edges_of(graph))), graph.num_nodes) == (pairs, nodes)
+
+
+def test_a_relation_without_a_target_is_refused(tmp_path):
+    (path := tmp_path / "links.sif").write_text("a pp b\nb pp\n")
+    with pytest.raises(ValueError, match="line 2: a relation has no target"):
+        reading.load(path)
+
+
 def test_a_list_of_ids(tmp_path):
-    path = tmp_path / "seeds.txt"
+    nodes, path = ["class", "community", "007", "Ann Lee", "id"], tmp_path / "seeds.txt"
+
+    def read(text, **options):
+        path.write_text(text)
+        found, _ = find_nodes(path, pa.chunked_array([nodes]), reading.Options(**options))
+        return [nodes[at] for at in found]
+
     for text in ("Ann Lee\n007\n", "node\nAnn Lee\n007", "# mine\nSeed\n\n Ann Lee\r\n007\n"):
-        path.write_text(text)
-        assert reading.read_ids(path) == ["Ann Lee", "007"]
+        assert read(text) == ["Ann Lee", "007"]
     for text in ("class\ncommunity\n", "# label\nclass\ncommunity\n", "node_id\nclass\ncommunity"):
-        path.write_text(text)
-        assert reading.read_ids(path) == ["class", "community"]
-    path.write_text("ann,1\nbob,2\n")
-    with pytest.raises(ValueError, match="one node id on each line"):
-        reading.read_ids(path)
+        assert read(text) == ["class", "community"]
+    assert read("node,\nclass,\ncommunity,\n007,\n") == ["class", "community", "007"]
+    assert read("id\nclass\n", no_header="ids") == ["id", "class"]
+    assert read("id\nclass\n", header="ids") == ["class"]
+    for text, message in (
+        ("ann,1\nbob,2\n", "one node id on each line"),
+        ("id\nclass\n", "'id' could be a header or a node"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            read(text)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-ROLES = ("edges", "labels", "features")
+from fastppr._arguments import argument
+
+ROLES = ("edges", "labels", "features", "ids")  # the last is a list of nodes, such as seeds
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 
 
@@ -30,28 +32,38 @@ class Options:
     decimal: str | None = None  # "point" or "comma"
     category_columns: Sequence[str | int] = ()  # features whose numbers are codes
     split_column: str | int | None = None  # of the labels: train, validation or test
+    keep_columns: Sequence[str | int] = ()  # real features, although they give the labels away
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, str | int) and (field.default == () or field.name == "unlabelled"):
                 object.__setattr__(self, field.name, [value])
-        if len(self.edge_columns) not in (0, 2, 3):
-            raise ValueError(f"--edge-columns takes 2 or 3 columns, got {self.edge_columns}")
-        if len(self.label_columns) not in (0, 2):
-            raise ValueError(f"--label-columns takes 2 columns, got {self.label_columns}")
+        for name, counts in (("edge_columns", (2, 3)), ("label_columns", (2,))):
+            if len(columns := getattr(self, name)) not in (0, *counts):
+                wanted = " or ".join(map(str, counts))
+                raise ValueError(f"{argument(name)} takes {wanted} columns, got {columns}")
         if both := set(self.header) & set(self.no_header):
-            raise ValueError(f"--header and --no-header both name {min(both)}")
-        for flag, given, allowed in (
-            ("--header", self.header, ROLES),
-            ("--no-header", self.no_header, ROLES),
-            ("--encoding ROLE=", [e.split("=")[0] for e in self.encoding if "=" in e], ROLES),
-            ("--separator", [self.separator], SEPARATORS),
-            ("--decimal", [self.decimal], ("point", "comma")),
+            names = f"{argument('header')} and {argument('no_header')}"
+            raise ValueError(f"{names} both name {min(both)}")
+        for name, given, allowed in (
+            ("header", self.header, ROLES),
+            ("no_header", self.no_header, ROLES),
+            ("encoding", [entry.split("=")[0] for entry in self.encoding if "=" in entry], ROLES),
+            ("separator", [self.separator], SEPARATORS),
+            ("decimal", [self.decimal], ("point", "comma")),
         ):
             if wrong := set(given) - {None, *allowed}:
-                raise ValueError(f"{flag} takes {', '.join(allowed)}, got {wrong.pop()!r}")
+                choices = ", ".join(allowed)
+                raise ValueError(f"{argument(name)} takes {choices}, got {wrong.pop()!r}")
+
+    @property
+    def comment_markers(self) -> tuple[str, ...]:
+        if self.comment is None:
+            return ("#", "%")
+        return (self.comment,) if self.comment else ()
 
     def encoding_of(self, role: str) -> str:
-        names = dict(entry.rpartition("=")[::2] for entry in self.encoding)
-        return names.get(role) or names.get("") or "utf-8"
+        entries = (entry.rpartition("=") for entry in self.encoding)
+        by_role = {owner: name for owner, _, name in entries}
+        return by_role.get(role) or by_role.get("") or "utf-8"

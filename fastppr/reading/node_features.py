@@ -10,11 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from fastppr._arguments import argument
+from fastppr.reading.cells import Cells
 from fastppr.reading.encoder import Column, Encoder
-from fastppr.reading.ids import first_rows, id_column, read_id_column
+from fastppr.reading.headings import INDEX
+from fastppr.reading.ids import first_rows, id_column, read_ids
+from fastppr.reading.keywords import Options
 from fastppr.reading.kinds import kind_of, read_cells
-from fastppr.reading.options import Options
-from fastppr.reading.table import Matrix, Table, listing
+from fastppr.reading.matrices import Matrix
+from fastppr.reading.table import Table, listing
 
 LEFT_OUT = "left out {}: empty, all alike, or text in which no word recurs"
 
@@ -26,6 +30,7 @@ class FeatureRows:
     values: Any  # float32, a row for each id; a table adds one for the nodes that it does not list
     encoder: Encoder
     notes: list[str]
+    given: Cells | None = None  # a table's ids in their own type
 
 
 def features_from_table(
@@ -33,7 +38,7 @@ def features_from_table(
 ) -> FeatureRows:
     """`excluded` names the columns of labels. A saved model's `encoder` is used, not fitted."""
     key, columns = _columns(table, options, excluded, encoder)
-    ids = read_id_column(table, key, options)
+    ids, given = read_ids(table, key, options)
     notes = table.describe({"id": key}, columns)
     if len(ids.dictionary) < len(table):
         table = table.keep(first_rows(table, ids, np.arange(len(table)), columns))
@@ -47,7 +52,7 @@ def features_from_table(
         pairs = zip(columns, encoder.columns, strict=True)
         cells = [read_cells(table, at, column.kind, options.decimal) for at, column in pairs]
     values = encoder.encode(cells, len(table))
-    return FeatureRows(table.origin, ids.dictionary, values, encoder, notes)
+    return FeatureRows(table.origin, ids.dictionary, values, encoder, notes, given)
 
 
 def _fit(
@@ -56,10 +61,11 @@ def _fit(
     """The encoder, the cells of the columns that it keeps, and how each column was read."""
     codes = set(map(table.find, options.category_columns))
     if unused := codes - set(columns):
-        raise ValueError(f"--category-columns names {table.names[min(unused)]!r}, not a feature")
+        name = table.names[min(unused)]
+        raise ValueError(f"{argument('category_columns')} names {name!r}, which is no feature")
 
     def fit(at: int) -> tuple[Column | None, np.ndarray]:
-        kind = "categories" if at in codes else kind_of(table, at)
+        kind = "categories" if at in codes else kind_of(table.columns[at])
         cells = read_cells(table, at, kind, options.decimal)
         return Column.fit(table.names[at], kind, cells), cells
 
@@ -68,7 +74,8 @@ def _fit(
     if not (kept := [column for column, _ in fitted if column]):
         why = "; " + LEFT_OUT.format(listing(names)) if names else ""
         raise ValueError(f"{table.origin} has no columns of features beside the node ids{why}")
-    encoder = Encoder(sum(len(column.feature_names) for column in kept), kept, bool(table.header))
+    width = sum(len(column.feature_names) for column in kept)
+    encoder = Encoder(width, kept, bool(table.header), table_width=len(table.columns))
     how = _describe(table.origin, names, [column for column, _ in fitted])
     return encoder, [cells for column, cells in fitted if column], how
 
@@ -87,15 +94,18 @@ def _columns(
             columns.append(places[name] if counts[name] == 1 else table.find(name))
     elif encoder:
         _check_unnamed(encoder, options)
+        if not (encoder.named or table.header) and encoder.table_width == len(names):
+            columns = [table.find(column.name) for column in encoder.columns]  # named by number
     if options.feature_id is None:
-        key = id_column(table, "--feature-id COLUMN", tuple(columns))
+        key = id_column(table, argument("feature_id", "COLUMN"), tuple(columns))
     else:
         key = table.find(options.feature_id)
     if not columns:
         # After the ids, a column that is called "index" is a measurement.
-        index = [at for at in table.named("index") if at < key or names[at].casefold() != "index"]
+        index = [at for at in table.named(INDEX) if at < key or names[at].casefold() != "index"]
         skipped = {key, *map(table.find, options.ignore_columns), *index}
-        skipped |= {at for at, name in enumerate(names) if name.casefold() in excluded}
+        folded = {name.casefold() for name in excluded}
+        skipped |= {at for at, name in enumerate(names) if name.casefold() in folded}
         columns = [at for at in range(len(names)) if at not in skipped]
         for name, count in Counter(names[at] for at in columns).items():
             if count > 1:
@@ -120,7 +130,7 @@ def _check_unnamed(encoder: Encoder, options: Options) -> None:
     if encoder.named and "features" not in options.no_header:
         raise ValueError(
             "the model's feature columns have names, and these have none; name them, or pass "
-            "--no-header features if they are in the order of training"
+            f"{argument('no_header', 'features')} if they are in the order of training"
         )
 
 
@@ -146,16 +156,19 @@ def features_from_matrix(
         for name, expected in zip(found.feature_names, encoder.feature_names, strict=True):
             if name.casefold() != expected.casefold():
                 raise ValueError(f"the features have {name!r} where the model expects {expected!r}")
-    return FeatureRows(matrix.origin, ids, values, encoder or found, [])
+    note = f"{matrix.origin}: {values.shape[1]:,} features for each of {len(ids):,} nodes, in order"
+    return FeatureRows(matrix.origin, ids, values, encoder or found, [note])
 
 
 def for_nodes(features: FeatureRows, nodes: pa.Array, fitting: bool) -> FeatureRows:
     """The rows in the order of `nodes`. Those that the table does not list get empty cells."""
     rows, encoder, notes = pc.index_in(nodes, features.ids), features.encoder, []
+    absent = rows.is_null().to_numpy(zero_copy_only=False)
+    examples = f"{listing(nodes.filter(absent), 3)} ({rows.null_count:,} in all)"
+    if absent.any() and features.given is None:
+        raise ValueError(f"{features.origin} has no row for some nodes of the labels: {examples}")
     values = features.values[rows.fill_null(len(features.ids)).to_numpy()]
-    if rows.null_count:
-        absent = rows.is_null().to_numpy(zero_copy_only=False)
-        examples = f"{listing(nodes.filter(absent), 3)} ({rows.null_count:,} in all)"
+    if absent.any():
         notes = [f"{features.origin}: nodes without a row get empty cells: {examples}"]
         if fitting:
             encoder = replace(encoder, width=encoder.width + 1, flags_absent=True)
