@@ -30,7 +30,7 @@ class Cells:
         if isinstance(values, list | tuple):
             return cls(np.fromiter(values, object, len(values)))
         categorical = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
-        if not pd.api.types.is_object_dtype(values):
+        if not pd.api.types.is_object_dtype(values.dtype.categories if categorical else values):
             with suppress(pa.ArrowException, TypeError):
                 column = _chunked(values)
                 categorical = pa.types.is_dictionary(column.type)
@@ -98,6 +98,8 @@ class Cells:
     def text(self) -> pa.ChunkedArray:
         """Strings, which are empty where a value is missing."""
         values = self.typed if self.spelling is None else self.spelling
+        if values.type == pa.string() and not values.null_count:
+            return values
         if pa.types.is_floating(values.type):  # one missing value turns integers into these
             wide = values.cast(pa.float64())
             missing = pc.is_nan(wide)
@@ -166,12 +168,16 @@ def _encoded(values: pa.ChunkedArray | np.ndarray) -> tuple[np.ndarray, Cells]:
     if isinstance(values, np.ndarray):
         codes, distinct = pd.factorize(values)
         return codes, Cells(distinct)
-    hashed = values.cast(pa.int64()) if _are_plain_integers(values) else values  # this is faster
+    if _are_plain_integers(values):  # pandas hashes these faster than Arrow does
+        codes, distinct = _encoded(values.cast(pa.int64()))
+        return codes, Cells(distinct.typed.cast(values.type))
+    if pa.types.is_integer(values.type) and not values.null_count:
+        codes, distinct = pd.factorize(values.to_numpy())
+        return codes, Cells.of(distinct)
     if pa.types.is_floating(values.type):
-        hashed = pc.if_else(pc.is_nan(values), None, values)
-    encoded = hashed.combine_chunks().dictionary_encode()
-    distinct = Cells.of(encoded.dictionary.cast(values.type))
-    return encoded.indices.fill_null(-1).to_numpy(), distinct
+        values = pc.if_else(pc.is_nan(values), None, values)
+    encoded = values.combine_chunks().dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy(), Cells.of(encoded.dictionary)
 
 
 def _are_plain_integers(values: pa.ChunkedArray) -> bool:

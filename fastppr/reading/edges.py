@@ -44,7 +44,8 @@ def named_edges(
     If the caller `has_weights` already, a column such as `score` is not taken for them.
     """
     table = as_table(given.tolist() if isinstance(given, np.ndarray) else given, "edges")
-    assert table is not None
+    if table is None:
+        raise ValueError("the edges must all be pairs (source, target), or all be triples")
     options = Options(edge_columns=edge_columns)
     columns, rows = _columns(table, options, guess_weights=not has_weights), len(table)
     row_by_row = np.arange(2 * rows).reshape(2, rows).T.ravel()
@@ -121,9 +122,9 @@ def _columns(table: Table, options: Options, guess_weights: bool = True) -> list
     if ends and len(others) > 2 and _is_period(table, ends[0]):
         ends = []
     elif not ends:
-        ends = index[1:] + others if len(others) == 1 else others  # as after pandas' reset_index
-        sources, targets = table.named(headings.SOURCE), table.named(headings.TARGET)
-        if len(ends) == 2 and (ends[0] in targets or ends[1] in sources):
+        # A frame has a second column called index after reset_index.
+        ends = sorted(index[1:] + others) if len(others) == 1 else others
+        if len(ends) == 2 and _target_is_first(*(table.names[at] for at in ends)):
             ends.reverse()
     weight = weight if guess_weights else table.named(headings.WEIGHT)
     if len(ends) != 2 or len(weight) > 1:
@@ -141,6 +142,12 @@ def _named_ends(table: Table) -> tuple[list[int], str]:
             ends = first + second
             return ends if names in headings.DIRECTED_ENDS else sorted(ends), strength
     return [], headings.STRENGTH
+
+
+def _target_is_first(first: str, second: str) -> bool:
+    """One telling name is enough. A single letter is none, as v,w shows."""
+    pairs = ((first, headings.TARGET), (second, headings.SOURCE))
+    return any(len(name) > 1 and headings.means(name, pattern) for name, pattern in pairs)
 
 
 def _is_period(table: Table, source: int) -> bool:

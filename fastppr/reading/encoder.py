@@ -51,8 +51,9 @@ class Column:
         empty = np.isnan(cells)
         if empty.all():
             return None
-        medians = np.nanmedian(np.where(empty.all(axis=0), 0, cells), axis=0)
-        return cls(name, kind, fill=medians.tolist(), flagged=bool(empty.any()))
+        known = [item[~np.isnan(item)] for item in cells.T]
+        medians = [float(np.median(values)) if len(values) else 0.0 for values in known]
+        return cls(name, kind, fill=medians, flagged=bool(empty.any()))
 
     def __str__(self) -> str:
         if self.kind in COUNTED:

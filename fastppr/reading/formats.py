@@ -116,7 +116,8 @@ def _matrix_market(path: Path, compression: str | None) -> Any:
         data = stream.read() + b"\n"
     sound_start = rf"\A(?:%[^\n]*\n|\s|{PLAIN_NUMBER}\s)*"
     whole = pa.array([data], pa.large_binary())
-    if rest := pc.replace_substring_regex(whole, sound_start, "", max_replacements=1)[0].as_py():
+    if not pc.match_substring_regex(whole, sound_start + r"\z")[0].as_py():
+        rest = pc.replace_substring_regex(whole, sound_start, "", max_replacements=1)[0].as_py()
         line = data.count(b"\n", 0, len(data) - len(rest)) + 1
         value = listing([rest[:100].split()[0].decode(errors="replace")])
         raise ValueError(f"line {line}: {value} is not a number like 0.5 or 5e-1")

@@ -14,11 +14,9 @@ def as_table(given: Any, role: str) -> Table | None:
     """None for what is no table, such as an array."""
     if isinstance(given, dict) and role == "labels":
         given = list(given.items())
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple) and role != "features":
         is_rows = all(issubclass(kind, list | tuple) for kind in set(map(type, given)))
-        return (
-            _from_rows(given, role) if role == "edges" or (is_rows and role == "labels") else None
-        )
+        return _from_rows(given, role) if is_rows else None
     if hasattr(given, "iloc"):
         name = "label" if role == "labels" else getattr(given, "name", None)
         return _from_pandas(role, given.to_frame(name) if given.ndim == 1 else given)
@@ -42,7 +40,7 @@ def _from_pandas(origin: str, frame: Any) -> Table:
 
 def _from_rows(rows: list | tuple, role: str) -> Table:
     header = ["id", "label"] if role == "labels" else ["source", "target", "weight"]
-    widths = {len(row) if isinstance(row, list | tuple | np.ndarray) else 0 for row in rows} or {2}
+    widths = set(map(len, rows)) or {2}
     if widths not in ({2}, {len(header)}):
         triples = ", or all be triples that end in a weight" if role == "edges" else ""
         raise ValueError(f"the {role} must all be pairs ({header[0]}, {header[1]}){triples}")

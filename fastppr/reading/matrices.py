@@ -43,7 +43,7 @@ def as_matrix(given: Any, role: str) -> Table | Matrix:
         return _from_graph(role, given)
     if role == "edges" and is_tensor and given.shape[:-1] == (2,):
         return Table(role, ["source", "target"], [Cells.of(row) for row in _from_tensor(given)])
-    if role == "labels" and isinstance(given, list | tuple):
+    if role != "features" and isinstance(given, list | tuple):
         given = np.array(given, object)
     values = _from_tensor(given) if is_tensor else given
     values = values if sp.issparse(values) else np.asarray(values)

@@ -2,12 +2,15 @@
 
 import gzip
 import json
+from datetime import date
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pytest
 from own_examples import EDGES, IDS, LABELS, QUICK, SIZE, TRUTH, by_node, features
+from pyarrow import parquet
 
 from fastppr import own
 from fastppr.settings import OWN_MODELS, PROPAGATION
@@ -186,11 +189,67 @@ def test_python_never_writes_over_an_input(cli):
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
-    nodes = ["=A1", "+x", "-2+3", "@x", "-1", 'a,"b"']
+    nodes = ["=A1", "+x", "-2+3", "@x", "-1", 'a,"b"', "a\r=1", "\t=1"]
     labels = np.array(["x"] * len(nodes))
     own.Predictions(np.array(nodes), labels, np.ones(len(nodes))).write(tmp_path / "out.csv")
     written = pd.read_csv(tmp_path / "out.csv").node.tolist()
-    assert written == ["'=A1", "'+x", "'-2+3", "'@x", "-1", 'a,"b"']
+    assert written == ["'=A1", "'+x", "'-2+3", "'@x", "-1", 'a,"b"', "a\r=1", "'\t=1"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "classes"),
+    [
+        (["@ann", "=1", "007", "7"], ["-x", "+y"]),
+        ([2**60 + 1, 2**60, 10, 9], [True, False]),
+        ([0.5, 1.0, 2.0, 3.0], [3, 10]),
+        ([date(2024, 1, day) for day in (1, 2, 3, 4)], [date(2020, 1, 1), date(2021, 1, 1)]),
+        ([UUID(int=2**127 + at) for at in range(4)], [0.5, 2.0]),
+        ([(0, 0), (0, 1), (1, 0), (1, 1)], ["a", "b"]),
+    ],
+)
+def test_ids_and_labels_come_back_as_they_came(tmp_path, ids, classes):
+    edges = [(ids[0], ids[1]), (ids[2], ids[3])]
+    result = own.train(edges, dict(zip(ids[::2], classes, strict=True)), model=PROPAGATION)
+    result.model.save(tmp_path / "model")
+    expected = {node: classes[at // 2] for at, node in enumerate(ids)}
+    for predictions in (result.predictions, own.predict(tmp_path / "model", edges)):
+        frame = predictions.to_pandas()
+        assert dict(zip(frame.node, frame.label, strict=True)) == expected
+        assert {type(label) for label in frame.label} == {type(classes[0])}
+        predictions.write(tmp_path / "out.parquet")
+        written = parquet.read_table(tmp_path / "out.parquet").to_pydict()
+        assert written["label"] == frame.label.tolist()
+        assert written["confidence"] == frame.confidence.tolist()
+        if not isinstance(ids[0], UUID | tuple):  # Parquet has them as text or bytes, and lists
+            assert written["node"] == frame.node.tolist()
+
+
+def test_a_frames_ids_give_their_type_to_those_of_a_text_file_if_all_fit(tmp_path):
+    for text, nodes in (("1,2\n3,4\n", [1, 2, 3, 4]), ("1,2\n3,04\n", ["1", "2", "3", "04"])):
+        (tmp_path / "e.csv").write_text(text)
+        result = own.train(tmp_path / "e.csv", pd.Series({1: "a", 3: "b"}), model=PROPAGATION)
+        assert result.predictions.to_pandas().node.tolist() == nodes
+
+
+def test_the_commands_write_parquet_and_report_the_model(cli):
+    assert cli("train --edges e.csv --labels l.csv -K 9 --save m --predictions a.parquet")[0] == 0
+    code, _, err = cli("predict m --edges e.csv --predictions b.parquet --probabilities")
+    assert (code, "m: a model of label propagation, with 3 classes" in err) == (0, True)
+    for name in ("a.parquet", "b.parquet"):
+        assert pd.read_parquet(name).set_index("node").label.to_dict() == TRUTH
+
+
+def test_the_test_labels_of_a_pyg_data_are_never_learned():
+    import torch
+    from torch_geometric.data import Data
+
+    # Nodes 4 and 5 are joined only to each other, and only they are tested.
+    edges, tested = torch.tensor([[0, 2, 4], [1, 3, 5]]), torch.arange(6) > 3
+    data = Data(edge_index=edges, y=torch.tensor([0, 0, 1, 1, 1, 1]), num_nodes=6)
+    data.train_mask, data.test_mask = ~tested, tested
+    result = own.train(data, model=PROPAGATION)
+    assert result.predictions.held_out.tolist() == tested.tolist()
+    assert set(result.model.labels) == set("0123")
 
 
 def test_every_node_gets_a_label_and_a_class_may_have_one_member():

@@ -82,3 +82,38 @@ def test_a_member_that_does_not_fit_is_refused(change, tmp_path):
     replace(model, members=[replace(model.members[0], **change)]).save(tmp_path / "model")
     with pytest.raises(ValueError, match="damaged"):
         own.Model.load(tmp_path / "model")
+
+
+# Release 0.2.0 wrote the first two, with a pyarrow that recomposes accents and with one that does
+# not. Never write any of them again.
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("version_2_words/composed", [0.53122, 0.54501, 0.56811, 0.5803, 0.59452, 0.57708]),
+        ("version_2_words/decomposed", [0.46966, 0.45696, 0.45542, 0.49038, 0.5081, 0.50838]),
+        ("version_3/words", [0.51758, 0.5295, 0.55939, 0.55161, 0.56036, 0.57024]),
+    ],
+)
+def test_a_model_splits_words_as_it_did_in_training(name, expected, tmp_path):
+    folder, edges = Path(__file__).parent, list(zip("abcde", "bcdef", strict=True))
+    own.Model.load(folder / f"{name}.safetensors").save(tmp_path / "saved again")
+    for path in (folder / f"{name}.safetensors", tmp_path / "saved again"):
+        predictions = own.predict(path, edges, folder / "version_2_words/nodes.csv")
+        np.testing.assert_allclose(predictions.probabilities[:, 0], expected, atol=2e-5)
+        assert set(predictions.to_pandas().label) <= ({1, 2} if "3" in name else {"1", "2"})
+
+
+def test_a_version_2_model_still_finds_nodes_that_are_tuples():
+    edges = [((0, 0), (0, 1)), ((0, 1), (1, 1)), ((1, 1), (2, 1))]
+    assert own.predict(SECOND / "tuples.safetensors", edges).label.tolist() == list("aabb")
+
+
+def test_a_model_with_a_changed_byte_is_refused(tmp_path):
+    whole = (Path(__file__).parent / "version_3/words.safetensors").read_bytes()
+    changed = [
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 7)
+    ]
+    for content in (*changed, whole.replace(b'version":"3"', b'version":"2"')):
+        (tmp_path / "model").write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            own.Model.load(tmp_path / "model")

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from uuid import UUID
 
 import igraph
 import networkx as nx
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from fastppr import Graph, personalized_pagerank, top_pagerank
+from fastppr import Graph, own, personalized_pagerank, top_pagerank
 
 LINKS = [("b", "a", 2.0), ("a", "c", 1.0), ("c", "b", 0.5), ("a", "b", 3.0), ("c", "d", 1.0)]
 FRAME = pd.DataFrame(LINKS, columns=["source", "target", "weight"])
@@ -25,6 +26,13 @@ FORMS = {
     "other columns": FRAME.set_axis(["from", "to", "weight"], axis=1).astype({"to": "category"}),
     "capitals": FRAME[["target", "source", "weight"]].rename(columns=str.title),
     "arrow": pa.table(FRAME),
+    "names of a file": FRAME[["target", "source", "weight"]].set_axis(
+        ["receiver_id", "sender_id", "score"], axis=1
+    ),
+    "no names": pd.DataFrame(LINKS),
+    "letters": FRAME.set_axis(["v", "w", "weight"], axis=1),
+    "an index": FRAME.set_index("source"),
+    "lists": [list(link) for link in LINKS],
 }
 
 
@@ -37,6 +45,37 @@ def test_names_go_in_and_come_out(form, eps):
     assert names[1] == ["d", None, None, None]
     chosen = top_pagerank(FORMS[form], "a", 2, eps=eps, among=["b", "d"], exclude=[["b"]])
     assert chosen[1] == [["d", None]]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_graph_and_load_find_the_same_edges(form):
+    graph, loaded = Graph(FORMS[form]), own.load(FORMS[form], directed=True)
+    ends = np.array(graph.names)[graph.edges.numpy()]
+    assert set(zip(*ends, graph.edge_weight.tolist(), strict=True)) == set(LINKS)
+    entries, names = loaded.adjacency.tocoo(), loaded.node_names
+    assert set(zip(names[entries.row], names[entries.col], entries.data, strict=True)) == set(LINKS)
+
+
+def test_the_caller_can_choose_the_columns_and_the_weights():
+    frame = FRAME.rename(columns={"weight": "score"})
+    assert Graph(frame, edge_weight=[7] * 5).edge_weight.tolist() == [7] * 5
+    backwards = Graph(frame, edge_columns=["target", "source"])
+    assert (backwards.names[:2], backwards.edge_weight) == (("a", "b"), None)
+
+
+def test_two_rows_of_integers_that_can_mean_only_one_thing_are_read():
+    assert Graph([[0, 1], [1, 0]]).edges.tolist() == [[0, 1], [1, 0]]
+    assert Graph([(0, 1), (1, 2)]).edges.T.tolist() == [[0, 1], [1, 2]]
+    assert Graph([[0, 1, 1], [1, 0, 2]]).num_edges == 3
+    assert Graph(torch.tensor([(0, 1), (2, 3)])).edges.T.tolist() == [[0, 2], [1, 3]]
+    assert Graph(pd.DataFrame([(0, 1), (2, 3)])).edges.T.tolist() == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("names", [("7", 7), ((0, 1), (1, 0)), (UUID(int=2), UUID(int=1))])
+def test_names_keep_their_types(names):
+    frame = pd.DataFrame([names], columns=["source", "target"])
+    for edges in ([names], frame, frame.astype("category")):
+        assert Graph(edges).names == names
 
 
 def test_integer_names_are_never_taken_for_positions():

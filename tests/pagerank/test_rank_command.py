@@ -2,11 +2,16 @@
 
 import csv
 import gzip
+import os
+import signal
+from pathlib import Path
 
 import networkx as nx
+import pandas as pd
 import pytest
 
 from fastppr.cli import main
+from fastppr.functional.pagerank_rows import Request
 
 EDGES = 'source,target,weight\n007,=1+2,2\n=1+2,"a,b",1\n"a,b",007,4\n"a,b",zoë,1\n'
 
@@ -20,7 +25,7 @@ def files(tmp_path, monkeypatch):
 
 def rank(*flags, out="out.csv"):
     assert main(["rank", "--edges", "edges.csv", "--out", out, *flags]) == 0
-    with (gzip.open if out.endswith(".gz") else open)(out, "rt", encoding="utf-8") as file:
+    with (gzip.open if out.lower().endswith(".gz") else open)(out, "rt", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     assert header == ["seed", "rank", "node", "score"]
     return rows
@@ -43,7 +48,7 @@ def test_scores_match_networkx_and_names_stay_text(accuracy):
 
 
 def test_every_node_is_a_seed_by_default():
-    assert len({row[0] for row in rank("--top", "2", out="out.csv.gz")}) == 4
+    assert len({row[0] for row in rank("--top", "2", out="OUT.CSV.GZ")}) == 4
     rows = rank("--top", "2", "--among", "seeds.txt", "--exclude-neighbours")
     assert rows == rank("--top", "2", "--among", "seeds.txt", "--exclude-neighbors")
     assert sorted((row[0], row[2]) for row in rows) == [
@@ -51,6 +56,78 @@ def test_every_node_is_a_seed_by_default():
         ("007", "zoë"),
         ("zoë", "007"),
     ]
+
+
+def test_parquet_has_the_same_rows_with_the_ids_unchanged():
+    rows = rank("--top", "2")
+    assert main(["rank", "--edges", "edges.csv", "--top", "2", "--out", "out.parquet"]) == 0
+    frame = pd.read_parquet("out.parquet")
+    assert frame.node.tolist() == [row[2].removeprefix("'") for row in rows]
+    assert "=1+2" in frame.seed.tolist()
+    assert frame.score.tolist() == pytest.approx([float(row[3]) for row in rows])
+
+
+@pytest.mark.parametrize(("out", "read"), [("o.csv", pd.read_csv), ("o.PQ", pd.read_parquet)])
+def test_many_batches_make_one_table_whose_ids_keep_their_type(out, read):
+    ids = range(2**60, 2**60 + 200)
+    pd.DataFrame({"source": ids[1:], "target": ids[:-1]}).to_parquet("edges.parquet")
+    assert main(["rank", "--edges", "edges.parquet", "--top", "2", "--exact", "--out", out]) == 0
+    assert read(out).seed.tolist() == [node for node in ids for _ in range(2)]
+
+
+def test_every_file_that_is_read_is_reported(capsys):
+    Path("among.txt").write_text("node\n007\n")
+    rank("--top", "2", "--seeds", "seeds.txt", "--among", "among.txt")
+    said = capsys.readouterr().err
+    for note in ("edges.csv: 4 rows", "seeds.txt: 2 rows, no header", "among.txt: 1 rows; id in"):
+        assert note in said
+
+
+def interrupt_after_a_batch(monkeypatch, act):
+    in_batches = Request.in_batches
+
+    def interrupted(self, progress):
+        yield from in_batches(self, progress)
+        assert len(list(Path().glob(".partial-*"))) == 1
+        act()
+
+    monkeypatch.setattr(Request, "in_batches", interrupted)
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_a_signal_leaves_no_partial_file_and_no_handler(monkeypatch, number, out):
+    usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    before, files = signal.signal(number, usual), set(os.listdir())
+
+    def send():
+        assert callable(signal.getsignal(number))  # or it would end the tests
+        signal.raise_signal(number)
+
+    interrupt_after_a_batch(monkeypatch, send)
+    try:
+        assert main(["rank", "--edges", "edges.csv", "--top", "2", "--out", out]) == 128 + number
+    finally:
+        assert signal.signal(number, before) == usual
+    assert set(os.listdir()) == files
+
+
+def test_a_hangup_that_nohup_ignores_stays_ignored(monkeypatch):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    interrupt_after_a_batch(monkeypatch, lambda: signal.raise_signal(signal.SIGHUP))
+    try:
+        assert len(rank("--top", "1")) == 4
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+def test_an_unexpected_error_says_how_to_see_its_traceback(monkeypatch, capsys):
+    interrupt_after_a_batch(monkeypatch, lambda: len(3))
+    command = ["rank", "--edges", "edges.csv", "--top", "2", "--out", "out.csv"]
+    assert main(command) == 2
+    assert capsys.readouterr().err.endswith("has no len() (--traceback shows where)\n")
+    with pytest.raises(TypeError, match="has no len"):
+        main([*command, "--traceback"])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,13 @@
 """Small clean files, and a graph as plain Python values."""
 
+import sys
+
+import pytest
 import scipy.sparse as sp
+
+needs_workbooks = pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="calamine needs Python 3.11"
+)
 
 EDGES = "source,target\nann,bob\nbob,007\n007,7\n7,NA\nNA,ann\nzoë,yan\n"
 LABELS = "node,label\nann,red\nbob,red\n007,blue\nNA,blue\nlone,red\n"

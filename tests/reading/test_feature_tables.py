@@ -1,5 +1,6 @@
 """Ordinary tables become numbers, and a stored encoder reads new tables in the same way."""
 
+import datetime
 import json
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from samples import ring
+from samples import needs_workbooks, ring
 
 from fastppr import reading
 
@@ -74,7 +75,8 @@ def test_each_kind_of_column_gives_its_numbers(load):
         assert line in notes
 
 
-def test_typed_frames_parquet_and_workbooks_agree_with_text(load, tmp_path):
+@pytest.mark.parametrize("form", ["frame", "parquet", pytest.param("xlsx", marks=needs_workbooks)])
+def test_typed_frames_parquet_and_workbooks_agree_with_text(load, tmp_path, form):
     expected = columns_of(load(ring("abcde"), features=TABLE))
     frame = pd.read_csv(tmp_path / "features.csv")[::-1]
     frame["joined"] = pd.to_datetime(frame.joined, format="ISO8601")
@@ -85,8 +87,8 @@ def test_typed_frames_parquet_and_workbooks_agree_with_text(load, tmp_path):
         np.array(json.loads(v)) if isinstance(v, str) else None for v in frame.vector
     ]
     frame.to_parquet(tmp_path / "x.parquet")
-    for features in (frame, tmp_path / "x.parquet", tmp_path / "x.xlsx"):
-        assert columns_of(load(ring("abcde"), features=features)) == expected
+    features = frame if form == "frame" else tmp_path / f"x.{form}"
+    assert columns_of(load(ring("abcde"), features=features)) == expected
 
 
 def test_a_stored_encoder_repeats_training_and_learns_nothing_from_new_rows(load, tmp_path):
@@ -158,6 +160,58 @@ def test_a_column_that_cannot_be_trusted_is_refused(load, cells, message):
     text = "id,x\n" + "".join(f"{at},{cell}\n" for at, cell in enumerate(cells))
     with pytest.raises(ValueError, match=message):
         load(ring(range(4)), features=text)
+
+
+@pytest.mark.parametrize(
+    "cells", [[[1.0, 2.0], [3.0, np.nan], [5.0, 4.0]], ["[1. 2.]", "[ 3. nan]", "[5, 4]"]]
+)
+def test_a_gap_in_a_list_gets_that_items_median(load, cells):
+    found = columns_of(load(ring(range(3)), features=pd.DataFrame({"v": cells})))
+    assert found == {"v[0]": [1, 3, 5], "v[1]": [2, 3, 4], "v is empty": [0, 1, 0]}
+
+
+def test_lists_of_several_lengths_are_tags_if_whole_and_refused_if_not(load):
+    tags = pd.DataFrame({"v": [[7], [7, 8], [8, 9, 7], [9]]})
+    assert list(columns_of(load(ring(range(4)), features=tags))) == ["v=7", "v=8", "v=9"]
+    with pytest.raises(ValueError, match=r"row 2: .* is not a list of 2 numbers"):
+        load(ring(range(3)), features=pd.DataFrame({"v": [[0.5, 1], [0.25], [1, 2]]}))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("हिन्दी किताब", ["किताब", "हिन्दी"]),
+        ("தமிழ் மொழி", ["தமிழ்", "மொழி"]),
+        ("كَتَبَ می\u200cروم", ["كَتَبَ", "می\u200cروم"]),
+        ("Re\u0301sume\u0301, résumé!", ["résumé"]),
+        ("한국 사람", ["사람", "한국"]),
+        ("東京大学 tokyo猫", ["tokyo", "京大", "大学", "東京", "猫"]),
+    ],
+)
+def test_words_are_whole_in_any_script(load, text, words):
+    frame = pd.DataFrame({"id": range(4), "t": [f"{text} {at}" for at in range(4)]})
+    assert list(load(ring(range(4)), features=frame).feature_names) == [f"t={w}" for w in words]
+
+
+def test_a_day_beside_a_time_of_day_keeps_that_time(load):
+    cells = [datetime.date(1970, 1, 2), datetime.datetime(1970, 1, 3, 12)]
+    assert columns_of(load([(0, 1)], features=pd.DataFrame({"t": cells}))) == {"t": [1, 2.5]}
+
+
+def test_a_decimal_comma_holds_for_text_in_a_frame_too(load):
+    frame = pd.DataFrame({"x": ["1.200", "950"]})
+    assert columns_of(load([(0, 1)], features=frame, decimal="comma")) == {"x": [1200, 950]}
+
+
+def test_a_table_without_a_header_is_read_again_with_the_same_columns_left_out(load, tmp_path):
+    trained = load(
+        ring(range(3)), features="0,5,UK,1,7\n1,6,UK,2,8\n2,7,UK,3,9\n", ignore_columns=4
+    )
+    again = predict(trained.encoder, tmp_path / "edges.csv", tmp_path / "features.csv")
+    assert again.features.tolist() == [[5, 7], [6, 8], [7, 9]]
+    (tmp_path / "wider.csv").write_text("0,1,5,UK,1,7\n1,1,6,UK,2,8\n")
+    with pytest.raises(ValueError, match="2 features, but 5 were read"):
+        predict(trained.encoder, [(0, 1)], tmp_path / "wider.csv")
 
 
 def test_numbers_can_be_declared_categories(load):

@@ -1,17 +1,21 @@
 """Frames, arrays, tensors and binary files give the same graph as text."""
 
 import argparse
+import bz2
 import gzip
+import re
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from samples import CLEAN, content, edges_of, labels_of
+from samples import CLEAN, content, edges_of, labels_of, needs_workbooks
 
 from fastppr import reading
 from fastppr.cli import reading as flags
@@ -100,6 +104,7 @@ def test_a_networkx_graph_keeps_its_names_and_weights(load):
     assert labels_of(found) == {"a": "x", "lone": "y"}
 
 
+@needs_workbooks
 def test_a_workbook_gives_each_role_its_sheet(load, tmp_path):
     path = tmp_path / "graph.xlsx"
     edges = pd.DataFrame({"source": [1, 123456789012345], "target": [2, 1], "weight": [1.125, 2]})
@@ -141,6 +146,16 @@ def test_the_flags_load_no_large_library_and_reading_loads_no_torch(tmp_path):
     subprocess.run([sys.executable, script], check=True)
 
 
+def test_importing_fastppr_and_making_a_graph_of_ids_loads_no_tables():
+    code = (
+        "import sys, fastppr; fastppr.Graph([[0], [1]])\n"
+        "assert not {'pandas', 'pyarrow'} & {*sys.modules}\n"
+        "fastppr.Graph([('a', 'b')])\n"
+        "assert 'fastppr.data' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_every_option_has_a_flag_that_reaches_it():
     parser = argparse.ArgumentParser()
     flags.add_arguments(parser)
@@ -150,7 +165,17 @@ def test_every_option_has_a_flag_that_reaches_it():
     assert flags.given(args) == expected
 
 
-@pytest.mark.parametrize("name", ["e.csv.gz", "e.mtx", "e.npy", "e.npz", "e.parquet", "e.xlsx"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "e.csv.gz",
+        "e.mtx",
+        "e.npy",
+        "e.npz",
+        "e.parquet",
+        pytest.param("e.xlsx", marks=needs_workbooks),
+    ],
+)
 def test_a_truncated_file_is_named(tmp_path, name):
     ends = np.random.default_rng(0).integers(0, 500, (400, 2))
     matrix = sp.csr_array((np.ones(400), tuple(ends.T)), (500, 500))
@@ -167,6 +192,12 @@ def test_a_truncated_file_is_named(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(ValueError, match=name):
         reading.load(path)
+
+
+def test_without_its_library_a_workbook_gets_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(ValueError, match=r"needs Python 3\.11 .* export it as CSV"):
+        reading.load(workbook(tmp_path / "e.xlsx", [[1, 2]]))
 
 
 def test_pickles_are_refused(tmp_path):
@@ -193,3 +224,104 @@ def test_published_files(data_dir, tmp_path):
     for name, cause in (("cora.zip", "unpack"), ("cora_pickled.npz", "pickled")):
         with pytest.raises(ValueError, match=cause):
             reading.load(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"), [("E.CSV.GZ", gzip.compress), ("e.TXT.Bz2", bz2.compress), ("E.MTX.GZ", None)]
+)
+def test_a_suffix_means_the_same_in_upper_case(tmp_path, name, pack):
+    matrix = b"%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n"
+    (tmp_path / name).write_bytes(pack(b"1,2\n") if pack else gzip.compress(matrix))
+    assert edges_of(reading.load(tmp_path / name, directed=True)) == {("1", "2"): 1}
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "meant"),
+    [
+        ("integer", "0.5", 0.5),
+        ("integer", "1e3", 1000),
+        ("real", ".25E+1", 2.5),
+        *(("real", value, None) for value in ("2.5D+03", "0,5", "1.5-3", "1.2.3", "7kg")),
+    ],
+)
+def test_a_matrix_market_value_is_read_whole_or_refused(tmp_path, field, value, meant):
+    top = f"%%MatrixMarket matrix coordinate {field} general\n% 0,5 é\n3 3 2\n"
+    (path := tmp_path / "g.mtx").write_bytes(f"{top}2 3 7\r\n1 2 {value}".encode("cp1252"))
+    if meant is None:
+        with pytest.raises(ValueError, match=re.escape(f"line 5: '{value}' is not a number")):
+            reading.load(path)
+    else:
+        assert edges_of(reading.load(path, directed=True)) == {("1", "2"): meant, ("2", "3"): 7}
+
+
+def workbook(path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+@needs_workbooks
+def test_a_number_keeps_its_value_beside_text_with_a_decimal_comma(load, tmp_path):
+    rows = [["id", "x"], ["a", 1.125], ["b", "2,5"], ["c", 3]]
+    sheet = workbook(tmp_path / "x.xlsx", [["Export"], ["# by hand"], [], *rows])
+    for table in (sheet, pd.DataFrame(rows[1:], columns=rows[0])):
+        assert load([("a", "b"), ("b", "c")], None, table).features[:, 0].tolist() == [
+            1.125,
+            2.5,
+            3,
+        ]
+
+
+@needs_workbooks
+def test_a_failed_formula_is_not_an_empty_cell(load, tmp_path):
+    rows = [["id", "x"], ["a", 1], ["b", "#DIV/0!"], ["c", "#REF!"]]  # openpyxl stores errors
+    with pytest.raises(ValueError, match="line 3: '#DIV/0!' in column 'x' is not a number"):
+        load([("a", "b"), ("b", "c")], None, workbook(tmp_path / "x.xlsx", rows))
+
+
+@needs_workbooks
+def test_an_id_is_one_node_whether_a_sheet_has_it_as_a_number_or_as_text(load, tmp_path):
+    graph = load(workbook(tmp_path / "e.xlsx", [[1, 2], ["2", 3], [2, "4"]]), directed=True)
+    assert set(edges_of(graph)) == {("1", "2"), ("2", "3"), ("2", "4")}
+
+
+def test_views_of_strings_are_read_as_strings(load):
+    ids = pa.array(["a", "b", "a"], pa.string_view())
+    kinds = pa.DictionaryArray.from_arrays(pa.array([0, 1, 0], pa.uint32()), ids[:2])
+    tags = pa.array([["x"], ["y"], ["x"]], pa.large_list(pa.string_view()))
+    table = pa.table({"id": ids, "kind": kinds, "tags": tags})
+    graph = load(pa.table({"source": ids, "target": kinds.take([1, 0, 1])}), None, table)
+    assert edges_of(graph) == {("a", "b"): 1, ("b", "a"): 1}
+    assert graph.features.toarray().tolist() == [[1, 0, 1, 0], [0, 1, 0, 1]]
+
+
+def test_repeats_in_a_multigraph_count_once_unless_they_have_weights(load):
+    import igraph
+    import networkx
+
+    pairs, triples = [("a", "b")] * 2, [("a", "b", 2), ("a", "b", 3)]
+    weighted = networkx.MultiGraph()
+    weighted.add_weighted_edges_from(triples)
+    for graph, weight in (
+        (networkx.MultiGraph(pairs), 1),
+        (igraph.Graph.TupleList(pairs), 1),
+        (weighted, 5),
+        (igraph.Graph.TupleList(triples, weights=True), 5),
+    ):
+        assert edges_of(load(graph)) == {("a", "b"): weight, ("b", "a"): weight}
+
+
+def test_the_nodes_of_a_grid_meet_their_labels(load):
+    import networkx
+
+    assert labels_of(load(networkx.grid_2d_graph(2, 2), {(0, 1): "a"})) == {"(0, 1)": "a"}
+
+
+def test_every_source_is_reported(tmp_path):
+    paths = [tmp_path / f"{name}.npy" for name in ("edges", "labels", "features")]
+    for path, array in zip(paths, ([[0, 1]], [0, 1], [[1.0], [1.0]]), strict=True):
+        np.save(path, array)
+    origins = {note.partition(": ")[0] for note in reading.load(*paths).notes}
+    assert origins >= set(map(str, paths))

@@ -72,6 +72,32 @@ def test_a_faulty_split_is_refused(load, text, message):
         load(ring("abcdef"), text, label_columns=[1, 3], split_column="part")
 
 
+def masked(**masks):
+    torch, geometric = map(pytest.importorskip, ("torch", "torch_geometric.data"))
+    tensors = {f"{name}_mask": torch.tensor(mask) for name, mask in masks.items()}
+    labels = torch.tensor([0, 1, 0, 1, 2])
+    return geometric.Data(edge_index=torch.tensor([[0], [1]]), y=labels, num_nodes=5, **tensors)
+
+
+def test_the_masks_of_a_pyg_data_are_its_split(load):
+    train, val, test = np.eye(5, dtype=bool)[[0, 2, 3]]
+    for data, labels, parts in (
+        (masked(train=train, val=val, test=test), None, [[0], [2], [3]]),
+        (masked(train=train, test=test), {3: "p", 0: "q", 1: "q"}, [[0], [], [3]]),
+        (masked(train=np.c_[train, val], val=np.c_[val, train], test=test), None, [[0], [2], [3]]),
+        (masked(test=test), None, [[0, 1, 2, 4], [], [3]]),
+    ):
+        graph = load(data, labels)
+        assert [part.tolist() for part in graph.split] == parts
+        assert set(np.flatnonzero(graph.labels >= 0)) == {node for part in parts for node in part}
+    for data, message in (
+        (masked(train=train, test=train), "node 0 is in test_mask and in another"),
+        (masked(train=[0, 2]), "train_mask must hold a boolean for each of the 5 nodes"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            load(data)
+
+
 def test_a_split_column_that_is_the_label_column_is_named(load):
     with pytest.raises(ValueError, match="one column beside that of split_column="):
         load(labels="node,topic\nann,red\n", split_column="topic")
