@@ -88,7 +88,7 @@ class Cells:
         return self.typed.type in (pa.string(), pa.large_string())
 
     @property
-    def are_strings(self) -> bool:
+    def came_as_text(self) -> bool:
         """Unlike `is_text`, this is false for objects that Arrow has no type for."""
         if isinstance(self.given, np.ndarray):
             return pd.api.types.infer_dtype(self.given) == "string"

@@ -23,6 +23,7 @@ from fastppr.reading.table import MANY, Table, counts_up
 
 WEIGHT_RULE = "a weight of 0 or more that float32 holds (0, or 1.2e-38 to 3.4e38)"
 _YEAR_DAY_OR_SECONDS = re.compile(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?")
+_CLOCK_OR_MONTH = re.compile(r"\d\d?:\d\d(:\d\d|$| )|(19|20)\d\d-\d\d$")
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,12 @@ def _columns(table: Table, options: Options, guess_weights: bool = True) -> list
         if len(set(chosen)) < len(chosen):
             raise ValueError(f"{argument('edge_columns')} names one column twice")
         return chosen
-    if len(table.columns) == 1:
+    if len(table.columns) == 1 and table.separator:
         separator = argument("separator")
         raise ValueError(f"{table.origin} has one column, and an edge needs two; see {separator}")
     index = table.named(headings.INDEX)
+    if index[:1] == [1] and not table.names[1]:  # this is under a merged heading, and no index
+        del index[0]
     free = [at for at in range(len(table.columns)) if at not in index]
     if len(free) == 3 and (not table.header or [table.names[at] for at in free] == ["0", "1", "2"]):
         _check_third_column(table, free)
@@ -115,19 +118,17 @@ def _columns(table: Table, options: Options, guess_weights: bool = True) -> list
     ends, strength = _named_ends(table)
     weight = table.named(headings.WEIGHT)
     if not weight and len(free) > 2:
-        weight = [
-            at for at in table.named(strength) if any(map(is_number, table.columns[at].sample))
-        ]
+        candidates = table.named(strength)
+        weight = [at for at in candidates if any(map(is_number, table.columns[at].sample))]
     others = [at for at in free if at not in weight]
-    if ends and len(others) > 2 and _is_period(table, ends[0]):
-        ends = []
-    elif not ends:
+    if not ends:
         # A frame has a second column called index after reset_index.
         ends = sorted(index[1:] + others) if len(others) == 1 else others
         if len(ends) == 2 and _target_is_first(*(table.names[at] for at in ends)):
             ends.reverse()
-    weight = weight if guess_weights else table.named(headings.WEIGHT)
-    if len(ends) != 2 or len(weight) > 1:
+    if not guess_weights:
+        weight = table.named(headings.WEIGHT)
+    if len(ends) != 2 or len(weight) > 1 or (len(others) > 2 and _is_period(table, ends[0])):
         remedy = f"{_choice()} or {_choice('SOURCE', 'TARGET', 'WEIGHT')}"
         raise table.unclear("source, target and weight", remedy)
     return ends + weight
@@ -155,10 +156,8 @@ def _is_period(table: Table, source: int) -> bool:
     name, values = table.names[source], table.columns[source].sample
     if headings.means(name, "start") and all(map(_YEAR_DAY_OR_SECONDS.fullmatch, values)):
         return True
-    times = [
-        DATE.fullmatch(value) or re.match(r"\d\d?:\d\d|\d{4}-\d\d$", value) for value in values
-    ]
-    return headings.means(name, "start|from") and all(times)
+    times = all(DATE.fullmatch(value) or _CLOCK_OR_MONTH.match(value) for value in values)
+    return times and headings.means(name, "start|from")
 
 
 def _check_third_column(table: Table, columns: list[int]) -> None:
@@ -167,9 +166,7 @@ def _check_third_column(table: Table, columns: list[int]) -> None:
     words = [not any(map(is_number, values)) for values in (first, second, third)]
     a, b, c = (table.names[at] if table.header else at + 1 for at in columns)
     if words[2] or (words[1] and not words[0]):
-        other = (
-            f"{_choice(a, c)} if the middle column names a relation, {_choice(a, b)} if the last"
-        )
+        other = f"{_choice(a, c)} or {_choice(a, b)} if the other column names a relation"
     elif all(map(_YEAR_DAY_OR_SECONDS.fullmatch, third)):
         other = f"{_choice(a, b)} if the third column holds times"
     elif len(third) > 1 and counts_up(first) and all(map(str.isdecimal, third)):

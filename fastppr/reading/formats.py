@@ -40,6 +40,8 @@ _REMEDIES = {  # for a word in a library's message
     "allow_pickle": "it holds pickled objects, and loading those can run code",
     "banner": "its first line must be like '%%MatrixMarket matrix coordinate real general'",
 }
+_ENTRY = rf"\d+[ \t]+\d+(?:[ \t]+{PLAIN_NUMBER})*|{PLAIN_NUMBER}"  # of a sparse or a dense matrix
+_SOUND_LINES = rf"\A(?:[ \t]*(?:{_ENTRY})?[ \t\r]*(?:%[^\n\x00]*)?\n)*"
 
 
 def format_of(path: Path) -> tuple[str, str | None]:
@@ -113,13 +115,12 @@ def _decode(path: Path, compression: str | None, encoding: str) -> str:
 def _matrix_market(path: Path, compression: str | None) -> Any:
     """SciPy takes as much of a value as makes a number of the declared kind, so 0,5 would be 0."""
     with pa.input_stream(path, compression) as stream:
-        data = stream.read() + b"\n"
-    sound_start = rf"\A(?:%[^\n]*\n|\s|{PLAIN_NUMBER}\s)*"
+        data = stream.read() + b"\n"  # SciPy can crash without it, or on a zero byte
     whole = pa.array([data], pa.large_binary())
-    if not pc.match_substring_regex(whole, sound_start + r"\z")[0].as_py():
-        rest = pc.replace_substring_regex(whole, sound_start, "", max_replacements=1)[0].as_py()
-        line = data.count(b"\n", 0, len(data) - len(rest)) + 1
-        value = listing([rest[:100].split()[0].decode(errors="replace")])
-        raise ValueError(f"line {line}: {value} is not a number like 0.5 or 5e-1")
+    if not pc.match_substring_regex(whole, _SOUND_LINES + r"\z")[0].as_py():
+        rest = pc.replace_substring_regex(whole, _SOUND_LINES, "", max_replacements=1)[0].as_py()
+        number = data.count(b"\n", 0, len(data) - len(rest)) + 1
+        line = listing([rest.partition(b"\n")[0].strip().decode(errors="replace")])
+        raise ValueError(f"line {number}: {line} is neither a comment nor an entry like '1 2 0.5'")
     as_real = re.sub(rb"(?i)\A([^\n]*) integer ", rb"\1 real ", data, count=1)
     return scipy.io.mmread(io.BytesIO(as_real))

@@ -16,10 +16,10 @@ DIRECTED_ENDS = [("source", "target", STRENGTH), (SOURCE, TARGET, STRENGTH)]
 # These could also be ids. They do not say which end is the source, so the left one is.
 OTHER_ENDS = [
     ("head", "tail", STRENGTH),
-    ("(node|protein|gene)1", "(node|protein|gene)2", f"{STRENGTH}|combinedscore"),  # STRING
+    ("#?(node|protein|gene)1", "(node|protein|gene)2", f"{STRENGTH}|combinedscore"),  # STRING
     # BioGRID's scores are each in the unit of their own experiment, so they are no weights.
     ("officialsymbol(interactor)?a", "officialsymbol(interactor)?b", WEIGHT),
-    (r"(id|id\(s\)|entrezgene)?interactora", r"(id|id\(s\)|entrezgene)?interactorb", WEIGHT),
+    (r"#?(id|id\(s\)|entrezgene)?interactora", r"(id|id\(s\)|entrezgene)?interactorb", WEIGHT),
 ]
 
 

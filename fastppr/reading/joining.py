@@ -77,14 +77,14 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
         directed=options.directed,
         notes=notes,
         inputs=[Path(path).resolve() for path in given.values() if is_path(path)],
-        typed_ids=[source for source in sources if not source.are_strings],
+        typed_ids=[source for source in sources if not source.came_as_text],
     )
     if labels:
         graph = _with_labels(graph, labels, ids)
     if features:
         graph = _with_features(graph, for_nodes(features, ids, fitting=encoder is None))
     if labels and features:
-        _check_for_leaks(graph, labels, features.origin, options)
+        _check_for_leaks(graph, labels, features)
     return graph
 
 
@@ -179,13 +179,13 @@ def _with_features(graph: OwnGraph, rows: FeatureRows) -> OwnGraph:
     return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)
 
 
-def _check_for_leaks(graph: OwnGraph, labels: Labels, origin: str, options: Options) -> None:
+def _check_for_leaks(graph: OwnGraph, labels: Labels, features: FeatureRows) -> None:
     assert graph.encoder is not None
     label = labels.columns[0].casefold() if labels.columns else ""
-    kept = {str(column).casefold() for column in options.keep_columns}
+    kept = {name.casefold() for name in features.vouched}
     if names := copies_of_labels(graph, graph.encoder, label, kept):
         raise ValueError(
-            f"{origin}: the labels can be read off the columns {listing(names)}; leave them out, "
-            f"as {argument('ignore_columns', names)} does in a table, or pass "
+            f"{features.origin}: the labels can be read off the columns {listing(names)}; leave "
+            f"them out, as {argument('ignore_columns', names)} does in a table, or pass "
             f"{argument('keep_columns', names)} if they are real features"
         )

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from fastppr._arguments import argument
 from fastppr.reading.cells import EMPTY, FAILED_FORMULAS, Cells
 from fastppr.reading.dates import DATE, is_date_type, read_days
-from fastppr.reading.numbers import PLAIN_NUMBER, TRUTH, is_number, read_numbers
+from fastppr.reading.numbers import PLAIN_NUMBER, TRUTH, is_number, read_numbers, without_markers
 from fastppr.reading.table import Table
 
 MEASURED, COUNTED = ("numbers", "booleans", "dates", "lists"), ("categories", "text")
 MAX_CATEGORIES = 1_000  # each becomes a feature
-_ITEM = f"(?:{PLAIN_NUMBER}|None|null)"
+_ITEM = f"(?:{PLAIN_NUMBER}|(?i:none|null))"
 _LIST = rf"^(?:\[\s*{_ITEM}(?:[,\s]+{_ITEM})*[,\s]*\]|{_ITEM}(?:, ?{_ITEM}){{2,}})$"
 
 
@@ -77,7 +77,7 @@ def _are_vectors(lists: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def _split(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    text = pc.replace_substring_regex(pc.utf8_trim(text, "[], \t\n"), "None|null", "nan")
+    text = pc.replace_substring_regex(pc.utf8_trim(text, "[], \t\n"), "(?i)none|null", "nan")
     return pc.ascii_split_whitespace(pc.replace_substring(text, ",", " "))
 
 
@@ -85,7 +85,7 @@ def _read_lists(table: Table, column: int, remedy: str) -> np.ndarray:
     cells = table.columns[column]
     lists = cells.typed
     if not _holds_lists(lists.type):
-        text = pc.if_else(pc.is_in(pc.utf8_lower(cells.text), pa.array(EMPTY)), None, cells.text)
+        text = without_markers(cells.text)
         others = pc.invert(pc.match_substring_regex(text, _LIST))
         table.refuse(others, column, f"is not a list of numbers; {remedy}")
         lists = _split(text)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastppr._arguments import argument
-from fastppr.reading.cells import EMPTY
+from fastppr.reading.cells import EMPTY, Cells
 from fastppr.reading.headings import OTHER_ENDS, has_names
 from fastppr.reading.keywords import Options
 from fastppr.reading.numbers import is_number
@@ -54,27 +54,39 @@ def find_top(
     width = usual_width([line.cells for line in head])[0]
     titles, header = _titles(head, width, count, role)
     notes = [f"{origin}: skipped the title {listing([line.text])}" for line in head[:titles]]
-    skipped, first = titles + bool(header), head[titles]
-    rows = [line.cells for line in head[skipped:] if len(line.cells) == width]
-    below = [[cell for cell in column if cell.casefold() not in EMPTY] for column in zip(*rows)]  # noqa: B905
-    wanted = not (header or has_names(first.cells, role) or role in options.no_header)
+    commented = _commented_header(origin, head[titles:], comments, width, role, options)
+    return Top(width, titles + bool(header), header or commented, notes)
+
+
+def _commented_header(
+    origin: str, head: list[Line], comments: list[Line], width: int, role: str, options: Options
+) -> list[str] | None:
+    """The header, if a comment above the rows is one. A comment that may be a row is refused."""
+    rows = [line.cells for line in head[1:] or head if len(line.cells) == width]
+    below = [[row[at] for row in rows if row[at].casefold() not in EMPTY] for at in range(width)]
+
+    def is_header(row: list[str]) -> bool:
+        words = not any(map(is_number, row)) and _words_above_numbers(row, below)
+        return words or _has_listed_names(row, below, role) or _is_chosen(row, role, options)
+
+    first, header = head[0], None
+    has_one = len(first.cells) == width and is_header(first.cells)
+    wanted = not has_one and role not in options.no_header
     for line in comments:
         if len(line.cells) != width or line.cells == header:
             continue
-        like_a_row = options.comment is None and re.match("[#%][^ #%]", line.text)
         named = _has_listed_names(line.cells, below, role)
-        chosen = _is_chosen(line.cells, role, options)
-        words = like_a_row and not any(map(is_number, line.cells))
-        headlike = named or chosen or (words and _words_above_numbers(line.cells, below))
-        if headlike and wanted and line.number < first.number:
-            header, wanted = line.cells, False
+        like_a_row = options.comment is None and re.match("[#%][^ #%]", line.text)
+        fits = named or (like_a_row and is_header(line.cells))
+        if fits and wanted and header is None and line.number < first.number:
+            header = line.cells
         elif like_a_row and not named:
             raise ValueError(
                 f"{origin}, line {line.number}: {listing([line.text])} could be a comment or a "
                 f"row; pass {argument('comment', line.text[0])} if it is a comment, "
                 f"{argument('comment', '')} if it is a row"
             )
-    return Top(width, skipped, header, notes)
+    return header
 
 
 def _titles(head: list[Line], width: int, count: int, role: str) -> tuple[int, list[str] | None]:
@@ -104,10 +116,11 @@ def with_header(table: Table, role: str, options: Options) -> Table:
     """Move the header, if there is one, out of the rows, and drop columns that hold nothing."""
     first = table.header or [cells[:1].text[0].as_py() for cells in table.columns]
     filled = [at for at, c in enumerate(table.columns) if first[at] or pc.max(c.text).as_py()]
+    filled = filled or [0]
     first, columns = [first[at] for at in filled], [table.columns[at] for at in filled]
     table = replace(table, columns=columns)
     body = table if table.header else table.keep(slice(1, None))
-    if has_names(first, role) and _recurs(first[0], body, [0], blank=True):
+    if has_names(first, role) and _occurs(first[0], body.columns[0]):
         # Files that were joined end to end repeat their header.
         same = [pc.equal(cells.text, first[at]) for at, cells in enumerate(body.columns[:3])]
         body = body.keep(np.flatnonzero(~np.all(same, axis=0)))
@@ -128,9 +141,8 @@ def with_header(table: Table, role: str, options: Options) -> Table:
             )
         if is_data and _like_pandas_header(first, table):
             advice = f"if pandas wrote it, pass {argument('header', role)}"
-            return replace(
-                table, notes=[*table.notes, f"{table.where(0)} is read as data; {advice}"]
-            )
+            note = f"{table.where(0)} is read as data; {advice}"
+            return replace(table, notes=[*table.notes, note])
     if is_header and not len(body):
         raise ValueError(f"{table.origin} has a header but no rows")
     return replace(body, header=first) if is_header else table
@@ -148,18 +160,17 @@ def _is_chosen(row: list[str], role: str, options: Options) -> bool:
 
 def _gives_counts(first: list[str], body: Table) -> bool:
     """Whether the first row fits as "nodes edges", or as MatrixMarket's "nodes nodes edges"."""
-    if len(first) not in (2, 3) or first[-1] != str(len(body)) or len(body) <= MANY:
+    nodes, edges = first[0], str(len(body))
+    fits = nodes.isdecimal() and first in ([nodes, edges], [nodes, nodes, edges])
+    if not fits or len(body) <= MANY:
         return False
     ids = pa.chunked_array([chunk for cells in body.columns[:2] for chunk in cells.text.chunks])
-    if first[0] != first[-2] or not first[0].isdecimal():
-        return False
     numbered = pc.all(pc.ascii_is_decimal(ids)).as_py()
-    return numbered and pc.max(ids.cast(pa.float64())).as_py() <= int(first[0])
+    return numbered and pc.max(ids.cast(pa.float64())).as_py() <= int(nodes)
 
 
-def _recurs(text: str, body: Table, columns: list[int], blank: bool = False) -> bool:
-    found = (pc.index(body.columns[at].text, text).as_py() >= 0 for at in columns)
-    return (blank or bool(text)) and any(found)
+def _occurs(text: str, *columns: Cells) -> bool:
+    return any(pc.index(cells.text, text).as_py() >= 0 for cells in columns)
 
 
 def _words(row: list[str]) -> list[int]:
@@ -167,13 +178,13 @@ def _words(row: list[str]) -> list[int]:
 
 
 def _words_above_numbers(row: list[str], below: list[list[str]]) -> bool:
-    return bool(below) and any(below[at] and all(map(is_number, below[at])) for at in _words(row))
+    return any(below[at] and all(map(is_number, below[at])) for at in _words(row))
 
 
 def _has_listed_names(row: list[str], below: list[list[str]], role: str) -> bool:
     """node1 is the name of a column, but not above node3."""
     stem = row[0].rstrip("12")
-    alike = bool(below) and any(value.startswith(stem) for value in below[0])
+    alike = any(value.startswith(stem) for value in below[0])
     return has_names(row, role) or (has_names(row, role, OTHER_ENDS) and not (stem and alike))
 
 
@@ -192,15 +203,16 @@ def _evidence(first: list[str], body: Table, role: str) -> tuple[bool, bool]:
     id_name = bool(_ENDS_IN_ID.search(first[0])) and not any(map(_ENDS_IN_ID.search, below[0]))
     header = not first[0] or has_names(first, role) or id_name or _words_above_numbers(first, below)
     if role == "edges":
-        ends = first[:2] if first[0] else []
-        data = any(is_number(end) or _recurs(end, body, [0, 1]) for end in ends)
+        ends = [end for end in first[:2] if end] if first[0] else []
+        data = any(is_number(end) or _occurs(end, *body.columns[:2]) for end in ends)
         header = header or (not data and _has_listed_names(first, below, role))
     else:
         # A header can repeat by chance in a column, as 0 does in user,0,1,2 or y does in id,y.
         names = [at for at in _words(first) if has_names([first[at]], role)]
         numbered = len(first) > 2 and counts_up(first[1:])
         cells = names or (_words(first) if header or numbered else range(len(first)))
-        data = is_number(first[0]) or any(_recurs(first[at], body, [at]) for at in cells)
+        repeated = any(first[at] and _occurs(first[at], body.columns[at]) for at in cells)
+        data = is_number(first[0]) or repeated
     # Whole numbers, such as years, can name the columns of features. No other number names one.
     numbers = [c for c in first if is_number(c) and not (role == "features" and c.isdecimal())]
     return header, data or (bool(numbers) and not header)

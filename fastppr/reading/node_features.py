@@ -1,6 +1,7 @@
 """The nodes' features, from a table or an array."""
 
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +32,7 @@ class FeatureRows:
     encoder: Encoder
     notes: list[str]
     given: Cells | None = None  # a table's ids in their own type
+    vouched: Sequence[str] = ()  # the names of the columns in `keep_columns`
 
 
 def features_from_table(
@@ -52,7 +54,8 @@ def features_from_table(
         pairs = zip(columns, encoder.columns, strict=True)
         cells = [read_cells(table, at, column.kind, options.decimal) for at, column in pairs]
     values = encoder.encode(cells, len(table))
-    return FeatureRows(table.origin, ids.dictionary, values, encoder, notes, given)
+    vouched = [table.names[table.find(column)] for column in options.keep_columns]
+    return FeatureRows(table.origin, ids.dictionary, values, encoder, notes, given, vouched)
 
 
 def _fit(
@@ -157,7 +160,8 @@ def features_from_matrix(
             if name.casefold() != expected.casefold():
                 raise ValueError(f"the features have {name!r} where the model expects {expected!r}")
     note = f"{matrix.origin}: {values.shape[1]:,} features for each of {len(ids):,} nodes, in order"
-    return FeatureRows(matrix.origin, ids, values, encoder or found, [note])
+    vouched = list(map(str, options.keep_columns))
+    return FeatureRows(matrix.origin, ids, values, encoder or found, [note], vouched=vouched)
 
 
 def for_nodes(features: FeatureRows, nodes: pa.Array, fitting: bool) -> FeatureRows:

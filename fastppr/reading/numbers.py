@@ -26,6 +26,12 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(re.sub(_UNIT, "", plain)) is not None
 
 
+def without_markers(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In lower case, and null where a cell is empty or says so."""
+    lower = pc.utf8_lower(text)  # a new array, too: older Arrows' if_else garbles a slice of text
+    return pc.if_else(pc.is_in(lower, pa.array(EMPTY)), None, lower)
+
+
 def read_numbers(table: Table, column: int, decimal: str | None, remedy: str) -> np.ndarray:
     """float64 [rows], with NaN where a cell is empty. A cell that is a number is never parsed."""
     cells = table.columns[column]
@@ -38,7 +44,7 @@ def read_numbers(table: Table, column: int, decimal: str | None, remedy: str) ->
         return _parse(table, column, decimal, remedy)
     numeric = np.array([isinstance(cell, Real) for cell in cells.given], bool)
     columns = list(table.columns)
-    columns[column] = Cells(pc.if_else(numeric, "", cells.text))
+    columns[column] = Cells(np.where(numeric, "", cells.text.to_numpy()))
     parsed = _parse(replace(table, columns=columns), column, decimal, remedy)
     return np.where(numeric, cells.given, parsed).astype(np.float64)
 
@@ -60,8 +66,8 @@ def _in_doubt(table: Table, column: int) -> bool:
 
 
 def _parse(table: Table, column: int, decimal: str | None, remedy: str) -> np.ndarray:
-    text = pc.utf8_lower(pc.utf8_normalize(table.columns[column].text, "NFKC"))
-    text = pc.if_else(pc.is_in(text, pa.array(EMPTY)), None, pc.replace_substring(text, "−", "-"))
+    text = without_markers(pc.utf8_normalize(table.columns[column].text, "NFKC"))
+    text = pc.replace_substring(text, "−", "-")
     text = pc.coalesce(pc.take(list(TRUTH.values()), pc.index_in(text, pa.array(TRUTH))), text)
     percent, text = pc.ends_with(text, "%"), pc.replace_substring_regex(text, _UNIT, r"\1")
     misfits = {

@@ -99,7 +99,7 @@ def _split(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
     try:
         reader = csv.reader([line.replace("\n", " ")], delimiter=separator, skipinitialspace=True)
-        return [cell.strip() for cell in next(reader)]
+        return [cell.strip() for cell in next(reader)] or [""]
     except csv.Error:  # a field beyond the csv module's limit: this is not the separator
         return [line]
 

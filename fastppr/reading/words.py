@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,12 +13,13 @@ WORD_RULE = 2  # Rule 1 took runs of \w, which end at every accent or vowel sign
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff]+"
 )
+Form = Literal["NFKC", "NFKD"]
 
 
-def folded(texts: Iterable[str], form: str | None = "NFKC") -> list[str]:
-    """In lower case and one Unicode form. Arrow's own NFKC, taken for None, differs by release."""
+def folded(texts: Iterable[str], form: Form | None = "NFKC") -> list[str]:
+    """In lower case and one Unicode form. None takes Arrow's NFKC, which is NFKD in older ones."""
     if form:
-        normal = pa.array([unicodedata.normalize(form, text) for text in texts], pa.large_string())  # type: ignore[arg-type]
+        normal = pa.array([unicodedata.normalize(form, text) for text in texts], pa.large_string())
     else:
         normal = pc.utf8_normalize(pa.array(texts, pa.large_string()), "NFKC")
     return pc.replace_substring_regex(pc.utf8_lower(normal), r"^(\d+)\.0$", r"\1").to_pylist()
@@ -44,7 +46,7 @@ def documents(
     return plain, split
 
 
-def _form_of(words: str) -> str | None:
+def _form_of(words: str) -> Form | None:
     """The form that Arrow gave the words of an old model, if they show it."""
-    forms = [form for form in ("NFKC", "NFKD") if unicodedata.is_normalized(form, words)]  # type: ignore[arg-type]
+    forms = [form for form in get_args(Form) if unicodedata.is_normalized(form, words)]
     return forms[0] if len(forms) == 1 else None

@@ -29,6 +29,7 @@ FORMS = {
     "names of a file": FRAME[["target", "source", "weight"]].set_axis(
         ["receiver_id", "sender_id", "score"], axis=1
     ),
+    "from STRING": FRAME.set_axis(["#node1", "node2", "combined_score"], axis=1),
     "no names": pd.DataFrame(LINKS),
     "letters": FRAME.set_axis(["v", "w", "weight"], axis=1),
     "an index": FRAME.set_index("source"),

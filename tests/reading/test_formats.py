@@ -248,7 +248,7 @@ def test_a_matrix_market_value_is_read_whole_or_refused(tmp_path, field, value, 
     top = f"%%MatrixMarket matrix coordinate {field} general\n% 0,5 é\n3 3 2\n"
     (path := tmp_path / "g.mtx").write_bytes(f"{top}2 3 7\r\n1 2 {value}".encode("cp1252"))
     if meant is None:
-        with pytest.raises(ValueError, match=re.escape(f"line 5: '{value}' is not a number")):
+        with pytest.raises(ValueError, match=re.escape(f"line 5: '1 2 {value}' is neither")):
             reading.load(path)
     else:
         assert edges_of(reading.load(path, directed=True)) == {("1", "2"): meant, ("2", "3"): 7}

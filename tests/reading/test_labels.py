@@ -135,7 +135,8 @@ def test_a_copy_of_the_labels_under_another_name_is_refused(load):
             with pytest.raises(ValueError, match=f"read off the columns {named};"):
                 load(edges, labels, features, as_typed=as_typed)
     informative = frame.assign(wheels=2 * y + 2, nearly=np.r_[y[:-1], 0], is_p=y == 0)
-    assert load(edges, y, informative, keep_columns="Wheels").num_features == 5
+    for column in ("Wheels", 4):
+        assert load(edges, y, informative, keep_columns=column).num_features == 5
 
 
 def test_a_feature_that_only_the_one_member_of_a_class_has_is_no_copy(load):

@@ -138,6 +138,7 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ("user1,user2,5\nuser2,user1,3\n", {"user1user2": 5, "user2user1": 3}),
         ("# Nodes: 3\n# FromNodeId\tToNodeId\n1\t2\n", {"12": 1}),
         ("#a\tb\n1\t2\n", {"12": 1}),
+        ("# head tail\nbuyer seller\n1 2\n", {"12": 1}),
         ("# my own graph\n1 2 3\n", {"12": 3}),
         ("#node1\tnode2\tcoexpression\tcombined_score\nA\tB\t0.25\t0.5\n", {"AB": 0.5}),
         ("protein1 protein2 combined_score\nA B 150\n", {"AB": 150}),
@@ -223,6 +224,11 @@ def test_a_first_row_that_pandas_may_have_written_is_pointed_out(load):
     assert advice in load(text).notes[0]
     assert "pandas wrote" not in "".join(load(text, no_header="edges").notes)
     assert load(text, header="edges").num_nodes == 2
+
+
+def test_a_comment_that_mentions_the_chosen_columns_is_no_header(load):
+    text = "# user and item\nuser item note\na b c\n"
+    assert set(edges_of(load(text, edge_columns=["user", "item"], directed=True))) == {("a", "b")}
 
 
 def test_an_edge_that_reads_like_the_header_is_kept(load):
