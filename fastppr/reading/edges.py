@@ -48,16 +48,14 @@ def named_edges(
     if table is None:
         raise ValueError("the edges must all be pairs (source, target), or all be triples")
     options = Options(edge_columns=edge_columns)
-    columns, rows = _columns(table, options, guess_weights=not has_weights), len(table)
-    row_by_row = np.arange(2 * rows).reshape(2, rows).T.ravel()
-    codes, distinct = Cells.joined([table.columns[at] for at in columns[:2]])[row_by_row].encoded()
-    ends, names = codes.reshape(rows, 2).T, distinct.objects
+    columns = _columns(table, options, guess_weights=not has_weights)
+    codes, distinct = Cells.joined([table.columns[at] for at in columns[:2]]).encoded()
+    ends, names = codes.reshape(2, len(table)), distinct.objects
     for at, end in zip(columns, ends, strict=False):
         require_ids(table, at, end)
-    if pd.api.types.infer_dtype(names) == "integer":
-        order = np.argsort(np.asarray(distinct.given))
-        ends, names = np.argsort(order)[ends], names[order]
-    return ends, _weights(table, columns, options), names.tolist()
+    integers = pd.api.types.infer_dtype(names) == "integer"
+    order = np.argsort(np.asarray(distinct.given)) if integers else pd.unique(ends.T.ravel())
+    return np.argsort(order)[ends], _weights(table, columns, options), names[order].tolist()
 
 
 def edges_from_table(table: Table, options: Options) -> Edges:
