@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from fastppr.cli import options, own
-from fastppr.settings import AUTO, OWN_MODELS, PROPAGATION, settings_for, share_out
+from fastppr.settings import AUTO, OWN_MODELS, PROPAGATION
 
 QUICK: dict = {"datasets": ["cora_ml", "citeseer"], "models": ["appnp", "gcn", "gat"], "runs": 5}
 PAPER = {
@@ -88,9 +88,7 @@ def run(args: argparse.Namespace) -> None:
 def _on_datasets(args: argparse.Namespace) -> str:
     defaults: dict = PAPER if args.paper else QUICK
     runs, overrides = _runs(args, defaults["models"], defaults["runs"]), options.overrides(args)
-    options.check_for_datasets(list(runs))
-    for model, changes in share_out(overrides, runs).items():
-        settings_for(model, **changes)  # refuse bad values before anything slow
+    options.check_for_datasets(list(runs), overrides)
 
     from fastppr.experiments import benchmark
     from fastppr.experiments.runner import Runner

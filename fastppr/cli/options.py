@@ -3,7 +3,15 @@
 import argparse
 from typing import Any
 
-from fastppr.settings import CHOICES, MEANINGS, MODELS, OWN_MODELS, Settings, settings_for
+from fastppr.settings import (
+    CHOICES,
+    MEANINGS,
+    MODELS,
+    OWN_MODELS,
+    Settings,
+    settings_for,
+    share_out,
+)
 
 _ALIASES = {"K": ["-K"], "learning_rate": ["--lr"], "max_epochs": ["--epochs"]}
 
@@ -43,17 +51,13 @@ def overrides(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def settings(args: argparse.Namespace, dataset: str | None = None, **defaults: Any) -> Settings:
-    """The model's defaults on `dataset`, changed by `defaults` and then by the flags."""
-    check_for_datasets([args.model or "appnp"])
-    return settings_for(args.model or "appnp", dataset, **(defaults | overrides(args)))
-
-
-def check_for_datasets(models: list[str]) -> None:
-    """The paper's protocol trains single networks only."""
+def check_for_datasets(models: list[str], overrides: dict[str, Any]) -> None:
+    """Refuse bad values before anything slow. The paper's protocol trains single networks only."""
     for model in models:
         if model not in MODELS:
             raise ValueError(f"{model} is for your own files; pass them, or an .npz, as --edges")
+    for model, changes in share_out(overrides, models).items():
+        settings_for(model, **changes)
 
 
 def flag(name: str) -> str:

@@ -4,16 +4,13 @@ import argparse
 import json
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastppr.cli import options, reading
 
 if TYPE_CHECKING:
-    from fastppr.own import HeldOut, OwnGraph, Predictions
-
-FORMAT_VERSION = 1
+    from fastppr.own import OwnGraph, Predictions, Result
 
 
 def _file(meaning: str) -> dict[str, Any]:
@@ -94,74 +91,36 @@ def write(args: argparse.Namespace, predictions: "Predictions") -> None:
 def run(args: argparse.Namespace) -> None:
     if args.dataset is not None:
         raise ValueError(f"pass either the dataset {args.dataset} or --edges, not both")
-    for name in _given(args, ["labels_per_class", "label_rate", "pseudo_labels"]):
-        raise ValueError(f"{options.flag(name)} is for named datasets, not for --edges")
-    from fastppr.own import fit
+    if stray := list(_given(args, ["labels_per_class", "label_rate", "pseudo_labels"])):
+        raise ValueError(f"{options.flag(stray[0])} is for named datasets, not for --edges")
     from fastppr.own.choice import choose
 
-    settings = options.overrides(args)
-    choose(args.model, settings, args.time_limit, True)  # Refuse bad values before reading.
+    overrides = options.overrides(args)
+    choose(args.model, overrides, args.time_limit, True)  # Refuse bad values before reading.
     check_outputs(args, [args.edges, args.labels, args.features])
     graph = load(args)
-    if args.runs > 1 and graph.split and not len(graph.split.test):
-        raise ValueError("--runs needs labels to test on, but the split has none")
-    settings |= _given(args, ["model", "time_limit", "device"])
-    result = fit(graph, seed=args.seed, progress=None, **settings)
-    say(result.predictions.notes[len(graph.notes) :])
-    if args.predictions is not None:
-        write(args, result.predictions)
-    if args.save is not None:
-        result.model.save(args.save)
 
-    scores = [result.held_out] if result.held_out else []
-    for number in range(1, args.runs if scores else 0):
-        say([f"run {number}/{args.runs}: {scores[-1]}"])
-        scores += filter(
-            None, [fit(graph, seed=args.seed + number, progress=None, **settings).held_out]
-        )
-    if len(scores) > 1:
-        say([f"run {args.runs}/{args.runs}: {scores[-1]}"])
-    report = {
-        "format_version": FORMAT_VERSION,
-        "model": result.model.method,
-        "nodes": graph.num_nodes,
-        "features": graph.num_features,
-        "classes": result.model.classes,
-        "directed": graph.directed,
-        "seed": args.seed,
-        "runs": len(scores) or 1,
-        **_means(scores),
-        "held_out": result.held_out and asdict(result.held_out),
-        "results": [asdict(held_out) for held_out in scores],
-        "compared": [asdict(compared) for compared in result.compared],
-        "notes": result.predictions.notes,
-    }
-    print(json.dumps(report) if args.json else f"{report['model']}: {_summary(report, scores)}")
+    from fastppr.experiments.runner import Runner
+    from fastppr.own.comparison import repeat
+
+    def keep(result: "Result") -> None:
+        say(result.predictions.notes[len(graph.notes) :])
+        if args.predictions is not None:
+            write(args, result.predictions)
+        if args.save is not None:
+            result.model.save(args.save)
+
+    keywords = overrides | _given(args, ["model", "time_limit"])
+    first, report = repeat(graph, Runner(None, args.device, args.seed), args.runs, keep, **keywords)
+    print(json.dumps(report) if args.json else f"{report['model']}: {_summary(first, report)}")
 
 
-def _means(scores: list["HeldOut"]) -> dict[str, Any]:
-    """Each score's mean over the runs and, if there are several, its 95% interval."""
-    from fastppr.training import mean_interval
-
-    means: dict[str, Any] = {}
-    for name in ("accuracy", "f1", "auc"):
-        values = [getattr(held_out, name) for held_out in scores]
-        means |= {name: None, f"{name}_interval": None}
-        if values and None not in values:
-            means[name], low, high = mean_interval(values)
-            if len(values) > 1:
-                means[f"{name}_interval"] = [max(low, 0.0), min(high, 1.0)]
-    return means
-
-
-def _summary(report: dict[str, Any], scores: list["HeldOut"]) -> str:
-    if not scores:
-        return "accuracy not measured: no label could be held out"
-    if len(scores) == 1:
-        return str(scores[0])
+def _summary(first: "Result", report: dict[str, Any]) -> str:
+    if report["runs"] == 1:
+        return str(first.held_out or "accuracy not measured: no label could be held out")
     low, high = report["accuracy_interval"]
     return (
-        f"mean accuracy {report['accuracy']:.1%} in {len(scores)} runs "
+        f"mean accuracy {report['accuracy']:.1%} in {report['runs']} runs "
         f"(95% interval {low:.1%} to {high:.1%}); F1 {report['f1']:.1%}"
         + ("" if report["auc"] is None else f"; AUC {report['auc']:.3f}")
     )

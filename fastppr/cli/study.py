@@ -33,11 +33,13 @@ def run(args: argparse.Namespace) -> None:
 
     from fastppr.experiments import smoothing, study
     from fastppr.experiments.runner import Runner
+    from fastppr.experiments.trials import Trials
 
     runner = Runner(args.out, args.device, args.seed)
+    trials = Trials(runner)
     for name in SUMMARIES if "all" in args.names else args.names:
         if name == "smoothing":
             print(smoothing.run(runner, args.runs))
         else:
-            print(study.run(runner, name, args.datasets, args.runs))
+            print(study.run(trials, name, args.datasets, args.runs))
         print(f"wrote {runner.folder / name}.json, .md and .png", file=sys.stderr)

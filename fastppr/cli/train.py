@@ -2,16 +2,13 @@
 
 import argparse
 import json
-import sys
-from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from fastppr.cli import options, own
 from fastppr.experiments.recipe import Recipe
 from fastppr.settings import PSEUDO_LABELS
-
-FORMAT_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,64 +51,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if own.requested(args):
         return own.run(args)
-    options.settings(args)  # refuse bad values before anything slow
+    model, overrides = args.model or "appnp", options.overrides(args)
+    options.check_for_datasets([model], overrides)
     if Path(args.dataset or "").suffix.lower() not in ("", ".npz"):
         raise ValueError(f"{args.dataset} is not an .npz file; give an edge list as --edges FILE")
-    report = _train(args)
+
+    from fastppr.experiments import repeat
+    from fastppr.experiments.runner import Runner
+
+    report = repeat.run(
+        Runner(None, args.device, args.seed),
+        args.dataset or "cora_ml",
+        model,
+        args.runs,
+        per_class=args.labels_per_class or Recipe.per_class,
+        label_rate=args.label_rate,
+        pseudo_labels=args.pseudo_labels,
+        **overrides,
+    )
+    _say_if_cut_short(report)
     print(json.dumps(report) if args.json else _summary(report))
 
 
-def _train(args: argparse.Namespace) -> dict[str, Any]:
-    from tqdm import tqdm
-
-    from fastppr import data, training
-    from fastppr.experiments.execute import execute
-
-    by_rate = args.label_rate is not None
-    dataset = data.load(args.dataset or "cora_ml", largest_component=not by_rate)
-    fixed_length = {"stopping": "none", "max_epochs": 200} if by_rate else {}
-    settings = options.settings(args, dataset.name, **fixed_length)
-    per_class = args.labels_per_class or Recipe.per_class
-    recipe = Recipe(settings, per_class, args.label_rate, args.pseudo_labels, whole_graph=by_rate)
-    problem = training.Problem(dataset, args.device)
-    print(
-        f"{dataset.name}: {dataset.num_nodes:,} nodes, {dataset.adjacency.nnz // 2:,} edges, "
-        f"{dataset.num_features:,} features, {dataset.num_classes} classes",
-        file=sys.stderr,
-    )
-    runs = []
-    for number in range(args.runs):
-        label = f"run {number + 1}/{args.runs}"
-        with tqdm(desc=label, unit=" epochs", leave=False, disable=None) as bar:
-            _, result = execute(problem, recipe, number, args.seed, bar.update)
-        runs.append({"accuracy": result.accuracy, "f1": result.f1, **asdict(result.fit)})
-        print(
-            f"{label}: accuracy {result.accuracy:.2%} after {result.fit.epochs:,} epochs "
-            f"in {result.fit.seconds:.1f} s",
-            file=sys.stderr,
-        )
-
-    report = {
-        "format_version": FORMAT_VERSION,
-        "dataset": dataset.name,
-        "model": settings.model,
-        "device": args.device,
-        "seed": args.seed,
-        "label_rate": args.label_rate,
-        "labels_per_class": None if by_rate else per_class,
-        "pseudo_labels": args.pseudo_labels,
-        "runs": len(runs),
-    }
-    for score in ("accuracy", "f1"):
-        mean, low, high = training.mean_interval([run[score] for run in runs])
-        interval = [max(low, 0.0), min(high, 1.0)]
-        report |= {score: mean, f"{score}_interval": interval if len(runs) > 1 else None}
-    seconds, epochs = (sum(run[key] for run in runs) for key in ("seconds", "epochs"))
-    return report | {
-        "ms_per_epoch": 1000 * seconds / epochs,
-        "settings": asdict(settings),
-        "results": runs,
-    }
+def _say_if_cut_short(report: dict[str, Any]) -> None:
+    cap, runs = report["settings"]["max_epochs"], report["runs"]
+    capped = sum(result["epochs"] == cap for result in report["results"])
+    if capped and report["settings"]["stopping"] != "none":
+        which = "the run" if runs == 1 else f"{capped} of {runs} runs"
+        own.say([f"--max-epochs {cap} ended {which}, and more epochs may give a better model"])
 
 
 def _summary(report: dict[str, Any]) -> str:
@@ -119,7 +86,9 @@ def _summary(report: dict[str, Any]) -> str:
     if report["accuracy_interval"]:
         low, high = report["accuracy_interval"]
         spread = f"95% interval {low:.2%} to {high:.2%}, {report['runs']} runs"
+    epochs = fmean(result["epochs"] for result in report["results"])
     return (
         f"{report['model']} on {report['dataset']}: test accuracy {report['accuracy']:.2%} "
-        f"({spread}), F1 {report['f1']:.2%}, {report['ms_per_epoch']:.2f} ms an epoch"
+        f"({spread}), F1 {report['f1']:.2%}, {epochs:,.0f} epochs, "
+        f"{report['ms_per_epoch']:.2f} ms an epoch"
     )

@@ -1,4 +1,5 @@
-"""The benchmark and the studies of both papers, on one resumable runner.
+"""Repeated runs and their reports: `fastppr train`, the benchmark and both papers' studies.
 
-`recipe` and `studies` describe experiments without importing torch; `runner` carries them out.
+`recipe` and `studies` describe experiments without importing torch. `trials` turns them into tasks,
+`runner` carries tasks out, and `report` summarises their results.
 """

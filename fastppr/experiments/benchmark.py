@@ -7,13 +7,14 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any
 
-from fastppr.experiments import cost, plots, report
+from fastppr.data import Dataset
+from fastppr.experiments import cost, plots, report, workers
 from fastppr.experiments.markdown import table
 from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
+from fastppr.experiments.trials import Trials
 from fastppr.settings import Settings, settings_for, share_out
-from fastppr.training import paired_t_test
 
 # Accuracy in % as published by Gasteiger, Bojchevski and Günnemann (ICLR 2019), for comparison.
 PUBLISHED_DATASETS = ("citeseer", "cora_ml", "pubmed", "ms_academic")
@@ -36,122 +37,102 @@ def run(
     timing: bool = True,
     **overrides: Any,
 ) -> str:
-    """Train each model as often as `runs` says, and return the report's Markdown.
+    """Train each model as often as `runs` says, and `publish` the comparison.
 
-    Writes benchmark.json, .md and .png into the runner's folder. `overrides` change the settings
-    of every model that reads them.
+    `overrides` change the settings of every model that reads them.
     """
-    changes = share_out(overrides, runs)
-    names = runner.names(datasets)
-    recipes = {
-        (source, model): Recipe(settings_for(model, name, **changes[model]))
-        for source, name in names.items()
-        for model in runs
-    }
-    trials = {
-        (source, model): [Trial(source, recipe, run) for run in range(runs[model])]
-        for (source, model), recipe in recipes.items()
-    }
-    results = runner.complete(trial for group in trials.values() for trial in group)
+    trials, changes = Trials(runner), share_out(overrides, runs)
+    with_pyg = timing and find_spec("torch_geometric") is not None
+    if with_pyg:
+        workers.preload("fastppr.experiments.pyg_models")
+    groups = {}
+    for source, name in trials.names(datasets).items():
+        for model, count in runs.items():
+            settings = settings_for(model, name, **changes[model])
+            groups[source, settings] = [Trial(source, Recipe(settings), n) for n in range(count)]
+    results = trials.complete(trial for group in groups.values() for trial in group)
 
     rows = []
-    for (source, model), recipe in recipes.items():
-        row = _summary(names[source], recipe.settings, [results[t] for t in trials[source, model]])
+    for (source, settings), group in groups.items():
+        dataset = trials.dataset(source)
+        row = _row(dataset.name, settings, [results[trial] for trial in group])
         if timing:
-            row |= _costs(runner, source, recipe.settings, row["epochs"])
+            row |= _costs(dataset, settings, runner.device, row["epochs"], with_pyg)
         rows.append(row)
-    for own in report.grouped(rows, "dataset").values():
-        add_p_values(own)
-
-    text = markdown(rows)
-    report.write(runner, "benchmark", {"rows": rows}, text)
-    plots.benchmark(runner.folder / "benchmark.png", rows)
-    return text
+    return publish(runner, rows)
 
 
-def _summary(dataset: str, settings: Settings, results: list[Record]) -> Record:
-    published = dict(zip(PUBLISHED_DATASETS, PUBLISHED.get(settings.model, ()), strict=False))
-    as_published = settings == settings_for(settings.model, dataset)
-    return {
-        "dataset": dataset,
-        "model": settings.model,
-        "runs": len(results),
-        "accuracy": report.estimate([result["accuracy"] for result in results]),
-        "f1": report.estimate([result["f1"] for result in results]),
-        "published_percent": published.get(dataset) if as_published else None,
-        "epochs": fmean(result["epochs"] for result in results),
-        "settings": asdict(settings),
-        "results": results,
-    }
+def _row(dataset: str, settings: Settings, results: list[Record]) -> Record:
+    row = report.row(dataset, settings.model, results)
+    if settings == settings_for(settings.model, dataset):
+        published = zip(PUBLISHED_DATASETS, PUBLISHED.get(settings.model, ()), strict=False)
+        row["published_percent"] = dict(published).get(dataset)
+    return row | {"epochs": fmean(run["epochs"] for run in results), "settings": asdict(settings)}
 
 
-def _costs(runner: Runner, source: str, settings: Settings, epochs: float) -> Record:
-    print(f"timing {source} {settings.model}", file=sys.stderr)
-    dataset = runner.problem(source).dataset
-    ours = cost.measure(dataset, settings, runner.device)
+def _costs(dataset: Dataset, settings: Settings, device: str, epochs: float, pyg: bool) -> Record:
+    print(f"timing {dataset.name} {settings.model}", file=sys.stderr)
+    ours = cost.measure(dataset, settings, device)
     ours["seconds_to_converge"] = ours["setup_seconds"] + epochs * ours["ms_per_epoch"] / 1000
-    if settings.model not in cost.PYG_MODELS or find_spec("torch_geometric") is None:
-        return {"cost": ours}
-    return {"cost": ours, "pyg_cost": cost.measure(dataset, settings, runner.device, pyg=True)}
+    if pyg and settings.model in cost.PYG_MODELS:
+        return {"cost": ours, "pyg_cost": cost.measure(dataset, settings, device, pyg=True)}
+    return {"cost": ours}
 
 
-def add_p_values(rows: list[Record]) -> None:
-    """Test the accuracy of each model against that of each other one, on one dataset."""
-    for row in rows:
-        row["p_values"] = {o["model"]: _p_value(row, o) for o in rows if o is not row}
+def publish(runner: Runner, rows: list[Record], f1: str = "F1") -> str:
+    """Write benchmark.json, .md and .png into the runner's folder, and return the Markdown.
 
-
-def _p_value(first: Record, second: Record) -> float | None:
-    """Over the run numbers that both have."""
-    shared = min(first["runs"], second["runs"])
-    ours, theirs = ([r["accuracy"] for r in row["results"][:shared]] for row in (first, second))
-    return paired_t_test(ours, theirs)
-
-
-def markdown(rows: list[Record]) -> str:
-    """A table of scores and, if the rows were timed, one of costs, for each dataset."""
+    Each row is a `report.row`, and `f1` is the heading of its score of that name.
+    """
     text = (
         "## benchmark\n\nScores are means with 95% intervals, in %. "
         "p is a paired t-test of accuracy.\n"
     )
     for dataset, own in report.grouped(rows, "dataset").items():
-        first = own[0]["model"]
-        header = [dataset, "runs", "accuracy", "paper", "F1", f"p against {first}", "epochs"]
-        text += "\n" + table(header, [_score_cells(row, first) for row in own])
-        if "cost" in own[0]:
-            header = [dataset, "ms an epoch", "s to converge", "parameters", "peak MiB"]
-            lines = [
-                _cost_cells(prefix + row["model"], row[field])
-                for row in own
-                for prefix, field in (("", "cost"), ("PyG ", "pyg_cost"))
-                if field in row
-            ]
-            text += "\n" + table(header, lines)
+        report.add_p_values(own)
+        text += _table(dataset, {row["model"]: _score_cells(row, own[0], f1) for row in own})
+        costs = {
+            prefix + row["model"]: _cost_cells(row[field])
+            for row in own
+            for prefix, field in (("", "cost"), ("PyG ", "pyg_cost"))
+            if field in row
+        }
+        if costs:
+            text += _table(dataset, costs)
+    report.write(runner, "benchmark", {"rows": rows}, text)
+    plots.benchmark(runner.folder / "benchmark.png", rows)
     return text
 
 
-def _score_cells(row: Record, reference: str) -> list[str]:
-    return [
-        row["model"],
-        str(row["runs"]),
-        report.percent(row["accuracy"]),
-        optional(row["published_percent"], ".2f"),
-        report.percent(row["f1"]),
-        optional(row["p_values"].get(reference), ".2g"),
-        f"{row['epochs']:,.0f}",
-    ]
+def _table(corner: str, lines: dict[str, dict[str, str]]) -> str:
+    """`lines` maps each line's name to its cells by heading. Empty columns are left out."""
+    first, *_ = lines.values()
+    headings = [heading for heading in first if any(line[heading] for line in lines.values())]
+    body = [[name, *(line[heading] for heading in headings)] for name, line in lines.items()]
+    return "\n" + table([corner, *headings], body)
 
 
-def _cost_cells(name: str, costs: Record) -> list[str]:
-    return [
-        name,
-        f"{costs['ms_per_epoch']:.2f}",
-        optional(costs.get("seconds_to_converge"), ".1f"),
-        f"{costs['parameters']:,}",
-        f"{costs['peak_mib']:.0f}",
-    ]
+def _score_cells(row: Record, reference: Record, f1: str) -> dict[str, str]:
+    return {
+        "runs": str(row["runs"]),
+        "accuracy": report.percent(row["accuracy"]),
+        "paper": _cell(row["published_percent"], ".2f"),
+        f1: report.percent(row["f1"]),
+        "AUC": report.percent(row["auc"]) if "auc" in row else "",
+        f"p against {reference['model']}": _cell(row["p_values"].get(reference["model"]), ".2g"),
+        "epochs": _cell(row.get("epochs"), ",.0f"),
+        "s a run": _cell(row.get("seconds"), ".1f"),
+    }
 
 
-def optional(value: float | None, spec: str) -> str:
-    """A cell of a table, which is empty for None."""
+def _cost_cells(costs: Record) -> dict[str, str]:
+    return {
+        "ms an epoch": f"{costs['ms_per_epoch']:.2f}",
+        "s to converge": _cell(costs.get("seconds_to_converge"), ".1f"),
+        "parameters": f"{costs['parameters']:,}",
+        "peak MiB": f"{costs['peak_mib']:.0f}",
+    }
+
+
+def _cell(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)

@@ -5,21 +5,17 @@ load, and afresh for every report.
 """
 
 import contextlib
-import multiprocessing
-import os
-import signal
 import sys
-import threading
 import time
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing.process import BaseProcess
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from fastppr import data, models, training
+from fastppr.experiments import workers
 from fastppr.experiments.memory import watch_peak
 from fastppr.settings import Settings
 from fastppr.training.schedule import block_length
@@ -37,39 +33,22 @@ def measure(
     An epoch is an update and an evaluation, and its time the median. Memory is the growth of the
     peak resident set from before the inputs are prepared or, on a GPU, torch's peak allocation.
     """
-    context = multiprocessing.get_context("forkserver")
-    if device == "cpu":  # importing once saves seconds a process, but CUDA must start after a fork
-        context.set_forkserver_preload([__name__, f"{__package__}.pyg_models"])
-    with ProcessPoolExecutor(1, context, initializer=_end_with_parent) as pool:
-        task = pool.submit(_measure, dataset, settings, device, pyg, torch.get_num_threads())
+    with workers.Worker(device) as worker:
+        worker.submit(partial(_measure, dataset, settings, device, pyg), torch.get_num_threads())
         try:
-            return task.result()
-        except BrokenProcessPool:
+            return worker.result()
+        except workers.WorkerDied as error:
             raise OSError(
-                f"the process that timed {settings.model} on {dataset.name} died, "
-                "perhaps for lack of memory; --no-timing reports the finished runs without it"
+                f"{error}, as it timed {settings.model} on {dataset.name}; "
+                "--no-timing reports the finished runs without it"
             ) from None
-
-
-def _end_with_parent() -> None:
-    """The worker ends at once, and silently, on Ctrl-C or when its parent is killed."""
-
-    def wait() -> None:
-        cast(BaseProcess, multiprocessing.parent_process()).join()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=wait, daemon=True).start()
 
 
 class _Enough(Exception):
     """Ends the training loop from its callback."""
 
 
-def _measure(
-    dataset: data.Dataset, settings: Settings, device: str, pyg: bool, threads: int
-) -> dict[str, float]:
-    torch.set_num_threads(threads)
+def _measure(dataset: data.Dataset, settings: Settings, device: str, pyg: bool) -> dict[str, float]:
     torch.manual_seed(0)
     prepare: Any = training.model_inputs
     build = models.build

@@ -1,4 +1,4 @@
-"""The estimates in a report, and its files."""
+"""Summaries of repeated runs, and the files of a report."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,9 +8,10 @@ import fastppr
 from fastppr._files import write_text
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
-from fastppr.training import Estimate, mean_interval
+from fastppr.training import Estimate, mean_interval, paired_t_test
 
 FORMAT_VERSION = 1
+SCORES = ("accuracy", "f1", "auc")
 
 
 def write(runner: Runner, name: str, content: Record, markdown: str) -> None:
@@ -47,3 +48,43 @@ def percent(found: Record) -> str:
         return f"{100 * found['mean']:.2f}"
     value = Estimate(*(100 * found[field] for field in Estimate._fields))
     return f"{value.mean:.2f} ± {value.margin:.2f}"
+
+
+def _estimates(results: Sequence[Record]) -> dict[str, Record]:
+    """An `estimate` of each score that all the runs have."""
+    return {
+        score: estimate([result[score] for result in results])
+        for score in SCORES
+        if results and all(result.get(score) is not None for result in results)
+    }
+
+
+def row(dataset: str, model: str, results: list[Record]) -> Record:
+    """The runs of one model on one dataset, as `fastppr benchmark` reports them."""
+    heading = {"dataset": dataset, "model": model, "runs": len(results)}
+    return heading | _estimates(results) | {"published_percent": None, "results": results}
+
+
+def summary(results: list[Record], seed: int, scores: Sequence[str] = SCORES) -> Record:
+    """The runs as `fastppr train --json` reports them. What they cannot show is None."""
+    report: Record = {"format_version": FORMAT_VERSION, "seed": seed, "runs": len(results) or 1}
+    estimates = _estimates(results)
+    for score in scores:
+        report[score] = report[f"{score}_interval"] = None
+        if found := estimates.get(score):
+            report[score] = found["mean"]
+            if len(results) > 1:
+                report[f"{score}_interval"] = [max(found["low"], 0.0), min(found["high"], 1.0)]
+    return report | {"results": results}
+
+
+def add_p_values(rows: list[Record]) -> None:
+    """Test each row's accuracy against each other one's, over the run numbers that both have."""
+    accuracies = {row["model"]: [run["accuracy"] for run in row["results"]] for row in rows}
+    for row in rows:
+        ours = accuracies[row["model"]]
+        row["p_values"] = {
+            model: paired_t_test(ours[: len(theirs)], theirs[: len(ours)])
+            for model, theirs in accuracies.items()
+            if model != row["model"]
+        }

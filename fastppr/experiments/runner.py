@@ -1,108 +1,107 @@
-"""Carries out trials, skipping those that are already in the store."""
+"""The one loop that repeats runs. It skips those that are stored, and runs small ones at once."""
 
-import hashlib
 import os
+import sys
 import time
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
-import scipy.sparse as sp
+import torch
 
-from fastppr import data, training
-from fastppr.experiments.execute import execute
+from fastppr import training
+from fastppr._core import memory
 from fastppr.experiments.progress import Progress
-from fastppr.experiments.recipe import Recipe, Trial
-from fastppr.experiments.scores import scores
+from fastppr.experiments.sharing import Size, runs_at_once
 from fastppr.experiments.store import Record, Store
-from fastppr.settings import LATER_SETTINGS
+from fastppr.experiments.workers import Worker, WorkerDied, answered
 
-# The oldest release whose runs this one would repeat, up to rounding. It is part of each run's key,
-# so raise it only when a change makes the same recipe mean another experiment.
-SAME_RESULTS_SINCE = "0.1.0"
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One run. `function` gives its result, and `key` holds all that decides that result.
+
+    Runs of one `name` take about equally long. A run that has a `size` may go to a worker process,
+    so its function must pickle.
+    """
+
+    name: str
+    number: int
+    key: Record
+    function: Callable[[], Record]
+    size: Size | None = None
 
 
 class Runner:
-    """Keeps runs under `folder`/runs. Run r trains with the seed `seed` + r."""
+    """Keeps finished runs under `folder`/runs, if given a folder. Run r has the seed `seed` + r."""
 
-    def __init__(self, folder: str | os.PathLike[str], device: str = "cpu", seed: int = 0) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None, device: str = "cpu", seed: int = 0
+    ) -> None:
         training.usable_device(device)
-        self.folder, self.device, self.seed = Path(folder), device, seed
-        self._store = Store(self.folder / "runs")
-        self._problems: dict[tuple[str, bool], tuple[training.Problem, str]] = {}
+        self.device, self.seed = device, seed
+        self._store = None if folder is None else Store(Path(folder, "runs"))
 
-    def problem(self, dataset: str, whole_graph: bool = False) -> training.Problem:
-        return self._prepared(dataset, whole_graph)[0]
+    @property
+    def folder(self) -> Path:
+        assert self._store is not None
+        return self._store.folder.parent
 
-    def names(self, datasets: Iterable[str], whole_graph: bool = False) -> dict[str, str]:
-        """Load each dataset, so that a bad one is refused before any run, and give its name."""
-        names = {source: self.problem(source, whole_graph).dataset.name for source in datasets}
-        if len(set(names.values())) < len(names):
-            raise ValueError(f"two datasets would be reported under one name: {', '.join(names)}")
-        return names
-
-    def complete(self, trials: Iterable[Trial]) -> dict[Trial, Record]:
-        """The result of each trial: its `scores`, and the fields of `training.Fit`.
+    def complete(self, tasks: Sequence[Task]) -> list[Record]:
+        """The result of each task. One that shared the machine says among how many, as `at_once`.
 
         Low run numbers go first, so that an interrupted experiment has some runs of everything.
         """
-        ordered = sorted(dict.fromkeys(trials), key=lambda trial: trial.run)
-        stored = {trial: self._store.get(self._key(trial)) for trial in ordered}
-        results = {trial: result for trial, result in stored.items() if result is not None}
-        missing = [trial for trial in ordered if trial not in results]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with Progress(missing, finished=len(results)) as progress:
-            for trial in missing:
-                start, key = time.perf_counter(), self._key(trial)
-                result = self._store.get(key)  # another process may have got here first
-                if result is None:
-                    result = self._execute(trial)
-                    self._store.put(key, result)
-                results[trial] = result
-                progress.advance(trial, time.perf_counter() - start)
-        return results
+        results = {task: result for task in tasks if (result := self._stored(task)) is not None}
+        missing = sorted((task for task in tasks if task not in results), key=lambda t: t.number)
+        if self._store is not None:
+            self._store.folder.mkdir(parents=True, exist_ok=True)  # Fail before the work.
+        progress = Progress([task.name for task in missing], finished=len(results))
 
-    def _execute(self, trial: Trial) -> Record:
-        problem = self.problem(trial.dataset, trial.recipe.whole_graph)
-        split, run = execute(problem, trial.recipe, trial.run, self.seed)
-        return scores(problem, trial.recipe.settings, split, run) | asdict(run.fit)
+        def finish(task: Task, result: Record, start: float) -> None:
+            if self._store is not None:
+                self._store.put(task.key, result)
+            results[task] = result
+            progress.advance(task.name, task.number, result, time.perf_counter() - start)
 
-    def _key(self, trial: Trial) -> Record:
-        problem, content = self._prepared(trial.dataset, trial.recipe.whole_graph)
-        return {
-            "fastppr": SAME_RESULTS_SINCE,
-            "dataset": problem.dataset.name,
-            "content": content,
-            "device": problem.device.type,
-            "seed": self.seed,
-            "run": trial.run,
-            **_described(trial.recipe),
-        }
+        self._carry_out(missing, finish)
+        return [results[task] for task in tasks]
 
-    def _prepared(self, name: str, whole_graph: bool) -> tuple[training.Problem, str]:
-        if (name, whole_graph) not in self._problems:
-            dataset = data.load(name, largest_component=not whole_graph)
-            problem = training.Problem(dataset, self.device)
-            self._problems[name, whole_graph] = problem, digest(dataset)
-        return self._problems[name, whole_graph]
+    def _stored(self, task: Task) -> Record | None:
+        return None if self._store is None else self._store.get(task.key)
 
-
-def _described(recipe: Recipe) -> Record:
-    """The recipe as a key holds it. A later setting counts only where it has another value."""
-    description = asdict(recipe)
-    for name, value in LATER_SETTINGS.items():
-        if description["settings"][name] == value:
-            del description["settings"][name]
-    return description
-
-
-def digest(dataset: data.Dataset, *more: np.ndarray) -> str:
-    """Tells a changed dataset, or `more` vectors, from those that earlier runs used."""
-    found = hashlib.sha256(np.asarray(dataset.labels, np.int64).tobytes())
-    for matrix in (dataset.adjacency, dataset.features, *(vector[None] for vector in more)):
-        if matrix is not None:
-            csr = sp.csr_array(matrix).sorted_indices()
-            for array in (csr.shape, csr.indptr, csr.indices, csr.data):
-                found.update(np.asarray(array, np.float64).tobytes())
-    return found.hexdigest()[:24]
+    def _carry_out(self, tasks: list[Task], finish: Callable[[Task, Record, float], None]) -> None:
+        """Start each task as soon as its share of the machine is free."""
+        threads = torch.get_num_threads()
+        sizes = [task.size if self.device == "cpu" else None for task in tasks]
+        at_once = dict(zip(tasks, runs_at_once(sizes, threads, memory.limit()), strict=True))
+        waiting, free = deque(tasks), Fraction(1)
+        idle: list[Worker] = []
+        busy: dict[Worker, tuple[Task, int, float]] = {}
+        with ExitStack() as workers:
+            while waiting or busy:
+                if waiting and free * (count := at_once[waiting[0]]) >= 1:
+                    task, start = waiting.popleft(), time.perf_counter()
+                    if (result := self._stored(task)) is not None:  # by another process
+                        finish(task, result, start)
+                    elif count == 1:
+                        finish(task, task.function(), start)
+                    else:
+                        worker = idle.pop() if idle else workers.enter_context(Worker())
+                        worker.submit(task.function, threads // count)
+                        busy[worker] = task, count, time.perf_counter()
+                        free -= Fraction(1, count)
+                    continue
+                for worker in answered(busy):
+                    task, count, start = busy.pop(worker)
+                    free += Fraction(1, count)
+                    try:
+                        finish(task, worker.result() | {"at_once": count}, start)
+                        idle.append(worker)
+                    except WorkerDied as error:
+                        print(f"{error}; the other runs go one at a time", file=sys.stderr)
+                        at_once = dict.fromkeys(tasks, 1)
+                        waiting.appendleft(task)

@@ -10,7 +10,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
 from fastppr._files import write_text
+from fastppr.data import Dataset
 
 FORMAT_VERSION = 1
 
@@ -42,5 +46,16 @@ class Store:
         write_text(self._path(key), json.dumps(saved) + "\n")
 
     def _path(self, key: Record) -> Path:
-        digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
-        return self.folder / f"{digest[:24]}.json"
+        name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
+        return self.folder / f"{name[:24]}.json"
+
+
+def digest(dataset: Dataset, *more: np.ndarray) -> str:
+    """Tells a changed dataset, or `more` vectors, from those that earlier runs used."""
+    found = hashlib.sha256(np.asarray(dataset.labels, np.int64).tobytes())
+    for matrix in (dataset.adjacency, dataset.features, *(vector[None] for vector in more)):
+        if matrix is not None:
+            csr = sp.csr_array(matrix).sorted_indices()
+            for array in (csr.shape, csr.indptr, csr.indices, csr.data):
+                found.update(np.asarray(array, np.float64).tobytes())
+    return found.hexdigest()[:24]

@@ -6,15 +6,15 @@ from itertools import product
 from fastppr.experiments import plots, report
 from fastppr.experiments.markdown import table
 from fastppr.experiments.recipe import Trial
-from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
 from fastppr.experiments.studies import STUDIES
+from fastppr.experiments.trials import Trials
 
 
-def run(runner: Runner, name: str, datasets: Sequence[str] | None = None, runs: int = 5) -> str:
+def run(trials: Trials, name: str, datasets: Sequence[str] | None = None, runs: int = 5) -> str:
     """Write `name`.json, .md and .png into the runner's folder, and return the Markdown."""
     study = STUDIES[name]
-    rows = measure(runner, name, datasets or study.datasets, runs)
+    rows = measure(trials, name, datasets or study.datasets, runs)
     text = f"## {name}: {study.summary}\n\n{study.y_label}, by {study.x_label}\n"
     for dataset, own in report.grouped(rows, "dataset").items():
         columns = list(report.grouped(own, "x"))
@@ -25,16 +25,16 @@ def run(runner: Runner, name: str, datasets: Sequence[str] | None = None, runs: 
         counts = sorted({row["runs"] for row in own})
         span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
         text += "\n" + table([f"{dataset}, runs: {span}", *columns], lines)
-    report.write(runner, name, {"rows": rows}, text)
-    plots.study(runner.folder / f"{name}.png", study, rows)
+    report.write(trials.runner, name, {"rows": rows}, text)
+    plots.study(trials.runner.folder / f"{name}.png", study, rows)
     return text
 
 
-def measure(runner: Runner, name: str, datasets: Sequence[str], runs: int) -> list[Record]:
+def measure(trials: Trials, name: str, datasets: Sequence[str], runs: int) -> list[Record]:
     """A row for each point: dataset, series, x, mean, low, high, and the runs that have a score."""
-    names = runner.names(datasets, whole_graph=next(STUDIES[name].points("")).recipe.whole_graph)
+    names = trials.names(datasets, whole_graph=next(STUDIES[name].points("")).recipe.whole_graph)
     points = [(source, point) for source in names for point in STUDIES[name].points(names[source])]
-    results = runner.complete(
+    results = trials.complete(
         Trial(source, recipe, run)
         for (source, point), run in product(points, range(runs))
         for recipe in (point.recipe, point.baseline)

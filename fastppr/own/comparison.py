@@ -1,24 +1,62 @@
-"""Several models on a user's graph, each on the same splits: `fastppr benchmark --edges`."""
+"""Repeated runs on a user's graph: `fastppr train --runs` and `fastppr benchmark --edges`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tqdm import tqdm
-
-from fastppr import __version__
-from fastppr.experiments import plots, report
-from fastppr.experiments.benchmark import add_p_values, optional
-from fastppr.experiments.markdown import table
-from fastppr.experiments.runner import Runner, digest
-from fastppr.experiments.store import Record, Store
+from fastppr.experiments import report, workers
+from fastppr.experiments.runner import Runner, Task
+from fastppr.experiments.sharing import Size
+from fastppr.experiments.store import Record, digest
 from fastppr.own.choice import Choice, choose_each
-from fastppr.own.job import fit
+from fastppr.own.job import Result, fit
 from fastppr.own.outputs import check_output
 from fastppr.reading import OwnGraph
+from fastppr.settings import MODELS, PROPAGATION, settings_for
+
+KEYED_SINCE = "0.2.0"  # The release that fixed the form of these keys. It is part of each.
+# What a fresh process would otherwise import in the middle of its first run, and count as its time.
+USED_BY_A_RUN = ("fastppr.own.learn.search", "scipy.stats")
+
+
+def repeat(
+    graph: OwnGraph, runner: Runner, runs: int, keep: Callable[[Result], None], **keywords: Any
+) -> tuple[Result, Record]:
+    """The first result of `fit` with `keywords`, and a report on `runs` seeds.
+
+    `keep` gets that result as soon as it is there, so that an interruption does not lose it.
+    """
+    if runs > 1 and graph.split and not len(graph.split.test):
+        raise ValueError("--runs needs labels to test on, but the split has none")
+    kept: list[Result] = []
+
+    def scores(number: int) -> Record:
+        seed = runner.seed + number
+        result = fit(graph, seed=seed, device=runner.device, progress=None, **keywords)
+        if number == 0:
+            keep(result)
+            kept.append(result)
+        return asdict(result.held_out) if result.held_out else {}
+
+    tasks = [Task(Path(graph.name).name, n, {}, partial(scores, n)) for n in range(runs)]
+    results = [result for result in runner.complete(tasks) if result]
+    (first,) = kept
+    return first, {
+        "model": first.model.method,
+        "nodes": graph.num_nodes,
+        "features": graph.num_features,
+        "classes": first.model.classes,
+        "directed": graph.directed,
+        **report.summary(results, runner.seed),
+        "held_out": results[0] if results else None,
+        "compared": [asdict(compared) for compared in first.compared],
+        "notes": first.predictions.notes,
+    }
 
 
 def run(
@@ -30,70 +68,56 @@ def run(
     time_limit: float | None = None,
     **overrides: Any,
 ) -> str:
-    """Train each model as often as `runs` says, and return the report's Markdown.
+    """Train each model as often as `runs` says, and publish the comparison.
 
-    Run r of every model holds out the same labels. Finished runs are kept in the runner's folder,
-    which also gets benchmark.json, .md and .png.
+    Run r of every model holds out the same labels.
     """
+    from fastppr.experiments.benchmark import publish  # `repeat` need not load matplotlib.
+
     choices = choose_each(runs, overrides, time_limit, graph.features is not None)
     if graph.labels is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
     for suffix in ("json", "md", "png"):
         check_output(runner.folder / f"benchmark.{suffix}", graph.inputs)
-    runner.folder.mkdir(parents=True, exist_ok=True)
-    store, results = Store(runner.folder / "runs"), {model: list[Record]() for model in runs}
+    workers.preload(__name__, *USED_BY_A_RUN)
     measured = graph.encoder.measured if graph.encoder else None
     content = digest(graph, *(graph.split or ()), *([] if measured is None else [measured]))
-    shared = {"fastppr": __version__, "own graph": content, "device": runner.device}
-    order = sorted((number, at) for at, n in enumerate(runs.values()) for number in range(n))
-    for number, at in tqdm(order, "runs", leave=False, disable=None):
-        choice, seed = choices[at], runner.seed + number
-        key = shared | {"seed": seed, **asdict(choice)}
-        if (result := store.get(key)) is None:
-            store.put(key, result := _result(graph, choice, seed, runner.device))
-        results[choice.model].append(result)
+    shared = {"fastppr": KEYED_SINCE, "own graph": content, "device": runner.device}
+    tasks = []
+    for choice in choices:
+        for number in range(runs[choice.model]):
+            seed = runner.seed + number
+            function = partial(_timed_scores, graph, choice, seed, runner.device)
+            # The first run gives the time that is reported, and under a limit time decides results.
+            alone = number == 0 or choice.time_limit is not None
+            size = None if alone else _size(graph, choice)
+            key = shared | {"seed": seed, **asdict(choice)}
+            tasks.append(Task(choice.model, number, key, function, size))
 
-    rows = [_summary(Path(graph.name).name, *pair, timing) for pair in results.items()]
-    add_p_values(rows)
-    text = _markdown(rows)
-    report.write(runner, "benchmark", {"rows": rows}, text)
-    plots.benchmark(runner.folder / "benchmark.png", rows)
-    return text
+    results: dict[str, list[Record]] = {model: [] for model in runs}
+    for task, result in zip(tasks, runner.complete(tasks), strict=True):
+        results[task.name].append(result)
+    rows = [report.row(Path(graph.name).name, *pair) for pair in results.items()]
+    if timing:
+        for row in rows:
+            seconds = [result["seconds"] for result in row["results"] if "at_once" not in result]
+            row["seconds"] = fmean(seconds) if seconds else None
+    return publish(runner, rows)
 
 
-def _result(graph: OwnGraph, choice: Choice, seed: int, device: str) -> Record:
-    start, keywords = time.perf_counter(), {"seed": seed, "device": device}
-    keywords |= {"model": choice.model, "time_limit": choice.time_limit, **choice.hyperparameters}
-    held_out = fit(graph, **keywords).held_out  # type: ignore[arg-type]
+def _size(graph: OwnGraph, choice: Choice) -> Size:
+    """`auto` counts as a network with the usual settings. Label propagation has no epochs."""
+    model = choice.model if choice.model in MODELS else "appnp"
+    size = Size.of(graph, settings_for(model, **choice.hyperparameters))
+    return size._replace(epochs=0) if choice.model == PROPAGATION else size
+
+
+def _timed_scores(graph: OwnGraph, choice: Choice, seed: int, device: str) -> Record:
+    for module in USED_BY_A_RUN:
+        import_module(module)
+    start = time.perf_counter()
+    keywords: Record = {"time_limit": choice.time_limit, **choice.hyperparameters}
+    held_out = fit(graph, model=choice.model, seed=seed, device=device, **keywords).held_out
     if held_out is None:
         raise ValueError(f"{graph.name} has no labels to test on, so models cannot be compared")
     return asdict(held_out) | {"seconds": time.perf_counter() - start}
-
-
-def _summary(name: str, model: str, results: list[Record], timing: bool) -> Record:
-    row = {"dataset": name, "model": model, "runs": len(results), "published_percent": None}
-    for score in ("accuracy", "f1", "auc"):
-        if None not in (values := [result[score] for result in results]):
-            row[score] = report.estimate(values)
-    if timing:
-        row["seconds"] = fmean(result["seconds"] for result in results)
-    return row | {"results": results}
-
-
-def _markdown(rows: list[Record]) -> str:
-    first = rows[0]
-    scores = {"accuracy": "accuracy", "f1": "F1", "auc": "AUC"}
-    scores = {key: title for key, title in scores.items() if all(key in row for row in rows)}
-    timed = "seconds" in first
-    header = [first["dataset"], "runs", *scores.values(), f"p against {first['model']}"]
-    lines = [
-        [row["model"], str(row["runs"])]
-        + [report.percent(row[score]) for score in scores]
-        + [optional(row["p_values"].get(first["model"]), ".2g")]
-        + [optional(row.get("seconds"), ".1f")] * timed
-        for row in rows
-    ]
-    return (
-        "## benchmark\n\nScores on held-out labels are means with 95% intervals, in %. "
-        "p is a paired t-test of accuracy.\n\n" + table(header + ["s a run"] * timed, lines)
-    )

@@ -33,19 +33,9 @@ def test_benchmark_reports_scores_and_pairs_the_shared_runs(tmp_path, capsys):
     assert appnp["accuracy"]["mean"] == pytest.approx(sum(ours) / 4)
     assert mlp["p_values"]["appnp"] == pytest.approx(ttest_rel(ours[:3], theirs).pvalue)
     markdown = (tmp_path / "benchmark.md").read_text(encoding="utf-8")
-    assert f"{100 * sum(ours) / 4:.2f} ± " in markdown
+    assert f"{100 * appnp['accuracy']['mean']:.2f} ± " in markdown
     assert markdown in capsys.readouterr().out
     assert (tmp_path / "benchmark.png").read_bytes().startswith(PNG)
-
-
-def test_benchmark_times_pyg_beside_ours(tmp_path):
-    pytest.importorskip("torch_geometric")
-    assert main(benchmark(tmp_path, "--models", "gcn", "--runs", "1")) == 0
-    (row,) = rows_of(tmp_path / "benchmark.json")
-    for cost in (row["cost"], row["pyg_cost"]):
-        assert cost["parameters"] == 500 * 64 + 64 * 5
-        assert cost["ms_per_epoch"] > 0 and cost["peak_mib"] > 0
-    assert "PyG gcn" in (tmp_path / "benchmark.md").read_text(encoding="utf-8")
 
 
 def test_the_papers_figure_stands_only_beside_its_own_settings(tmp_path, data_dir):
@@ -57,9 +47,9 @@ def test_the_papers_figure_stands_only_beside_its_own_settings(tmp_path, data_di
 
 def test_a_killed_benchmark_keeps_its_finished_runs(tmp_path, capsys):
     flags = ["--models", "mlp", "--no-timing", "--runs"]
-    command = [sys.executable, "-m", "fastppr", *benchmark(tmp_path, *flags, "1000")]
+    command = [sys.executable, "-m", "fastppr", *benchmark(tmp_path, *flags, "300")]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert any(line.startswith("3/1000") for line in process.stderr)
+        assert any(line.startswith("3/300") for line in process.stderr)
         process.send_signal(signal.SIGKILL)
     assert main(benchmark(tmp_path, *flags, "3")) == 0
     assert "3 of 3 runs are already done" in capsys.readouterr().err

@@ -1,12 +1,16 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fastppr import data, training
+from fastppr.cli import main
 from fastppr.experiments.progress import Progress
 from fastppr.experiments.recipe import Recipe, Trial
-from fastppr.experiments.runner import Runner
+from fastppr.experiments.runner import Runner, Task
+from fastppr.experiments.trials import Trials
 from fastppr.settings import settings_for
 
 
@@ -41,19 +45,19 @@ def trained(monkeypatch):
 def test_an_interrupted_experiment_resumes_to_the_same_results(tmp_path, trained):
     trained.limit = 2
     with pytest.raises(KeyboardInterrupt):
-        Runner(tmp_path / "resumed").complete(trials(3))
+        Trials(Runner(tmp_path / "resumed")).complete(trials(3))
     trained.limit = None
-    resumed = Runner(tmp_path / "resumed").complete(trials(3))
+    resumed = Trials(Runner(tmp_path / "resumed")).complete(trials(3))
     assert len(trained) == 3
-    assert accuracies(resumed) == accuracies(Runner(tmp_path / "whole").complete(trials(3)))
+    assert accuracies(resumed) == accuracies(Trials(Runner(tmp_path / "whole")).complete(trials(3)))
 
 
 def test_other_settings_or_seeds_are_never_served_old_runs(tmp_path, trained):
-    Runner(tmp_path).complete(trials(1))
-    Runner(tmp_path).complete(trials(1, alpha=0.3))
-    Runner(tmp_path, seed=1).complete(trials(1))
+    Trials(Runner(tmp_path)).complete(trials(1))
+    Trials(Runner(tmp_path)).complete(trials(1, alpha=0.3))
+    Trials(Runner(tmp_path, seed=1)).complete(trials(1))
     assert len(trained) == 3
-    Runner(tmp_path).complete(trials(1) + trials(1, alpha=0.3))
+    Trials(Runner(tmp_path)).complete(trials(1) + trials(1, alpha=0.3))
     assert len(trained) == 3
 
 
@@ -66,25 +70,25 @@ def test_a_changed_file_of_the_same_name_is_trained_again(tmp_path, trained):
     }
     for labels, expected in ((demo.labels, 1), (demo.labels, 1), (np.roll(demo.labels, 1), 2)):
         np.savez(path, labels=labels, **matrices)
-        Runner(tmp_path).complete(trials(1, str(path)))
+        Trials(Runner(tmp_path)).complete(trials(1, str(path)))
         assert len(trained) == expected
 
 
 @pytest.mark.parametrize("content", ["", "[1]", '{"format_version": 1}', "\xff"])
 def test_a_damaged_run_is_named_and_left_in_place(tmp_path, content):
-    Runner(tmp_path).complete(trials(1))
+    Trials(Runner(tmp_path)).complete(trials(1))
     (path,) = (tmp_path / "runs").iterdir()
     assert json.loads(path.read_text())["format_version"] == 1
     path.write_bytes(content.encode("latin-1"))
     with pytest.raises(ValueError, match=f"{path.name} is damaged"):
-        Runner(tmp_path).complete(trials(1))
+        Trials(Runner(tmp_path)).complete(trials(1))
     assert path.read_bytes() == content.encode("latin-1")
 
 
 def test_scores_by_distance_and_without_propagation(tmp_path, trained):
-    runner = Runner(tmp_path)
+    runner = Trials(Runner(tmp_path))
     (result,) = runner.complete(trials(1)).values()
-    problem, (run,) = runner.problem("demo"), trained
+    problem, (run,) = training.Problem(runner.dataset("demo")), trained
     split = data.paper_split(problem.dataset)
     right = run.predictions == problem.labels
     neighbours = problem.dataset.adjacency[split.train].sum(axis=0) > 0
@@ -94,16 +98,38 @@ def test_scores_by_distance_and_without_propagation(tmp_path, trained):
     assert result["switched_accuracy"] == (alone == problem.labels)[split.test].mean()
 
 
-def test_time_left_weighs_each_recipe_by_its_own_runs(capsys):
-    fast, slow = trials(4), trials(2, model="gat")
-    with Progress(fast + slow, finished=1) as progress:
-        progress.advance(fast[0], 1.0)
-        progress.advance(slow[0], 60.0)
-    assert "3/7 demo gat run 1 took 60.0 s; about 01:03 left" in capsys.readouterr().err
+def test_time_left_weighs_each_run_by_others_of_its_name_and_by_its_share(capsys):
+    progress = Progress(["fast"] * 4 + ["slow"] * 2, finished=1)
+    progress.advance("fast", 0, {"accuracy": 1}, 1.0)
+    progress.advance("slow", 0, {"accuracy": 0.5, "at_once": 2}, 120.0)
+    assert "3/7 slow run 1: accuracy 50.00% in 120.0 s; about 01:03 left" in capsys.readouterr().err
+
+
+def test_a_run_that_another_process_has_since_stored_is_not_repeated(tmp_path):
+    def first():
+        Runner(tmp_path).complete([Task("other", 1, {"n": 1}, lambda: {"by": "other"})])
+        return {}
+
+    tasks = [Task("this", 0, {"n": 0}, first), Task("this", 1, {"n": 1}, lambda: {"by": "this"})]
+    assert Runner(tmp_path).complete(tasks) == [{}, {"by": "other"}]
 
 
 def test_a_new_release_finds_the_runs_of_an_old_one(tmp_path):
-    Runner(tmp_path).complete(trials(1))
+    Trials(Runner(tmp_path)).complete(trials(1))
     (path,) = (tmp_path / "runs").iterdir()
     key = json.loads(path.read_text())["key"]
     assert key["fastppr"] == "0.1.0" and len(key["settings"]) == 14
+
+
+# Written by release 0.2.0. Never write it again: every later release must find these runs.
+OWN = Path(__file__).parent / "own_0_2"
+
+
+def test_a_new_release_finds_the_runs_that_0_2_0_made_on_own_files(tmp_path, monkeypatch, capsys):
+    copy = shutil.copytree(OWN, tmp_path / "copy")
+    monkeypatch.chdir(copy)
+    monkeypatch.setattr("fastppr.own.comparison.fit", lambda *_, **__: 1 / 0)
+    files = "--edges edges.csv --labels labels.csv --features features.csv --out ."
+    flags = "--models gat label-propagation --runs 1 --epochs 5"
+    assert main(["benchmark", *files.split(), *flags.split()]) == 0
+    assert "2 of 2 runs are already done" in capsys.readouterr().err

@@ -19,7 +19,22 @@ def test_json_output_is_one_object_and_progress_goes_elsewhere(capsys):
     interval = np.clip(report["accuracy"] + np.array([-margin, margin]), 0, 1)
     assert report["accuracy_interval"] == pytest.approx(interval, abs=1e-5)
     assert report["ms_per_epoch"] > 0 and report["settings"]["K"] == 5
-    assert "run 2/2" in err
+    assert "2/2 demo appnp run 2: accuracy" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        ("--max-epochs 3", "--max-epochs 3 ended the run"),
+        ("--max-epochs 3 --runs 2", "--max-epochs 3 ended 2 of 2 runs"),
+        ("--max-epochs 3 --stopping none", None),
+        ("--patience 1 --lr 1", None),
+    ],
+)
+def test_a_run_that_the_cap_ended_says_so(capsys, flags, note):
+    assert main(["train", "demo", *flags.split()]) == 0
+    err = capsys.readouterr().err
+    assert note in err if note else "--max-epochs" not in err
 
 
 def test_the_last_line_has_the_mean_and_its_interval(capsys):
