@@ -20,7 +20,7 @@ from fastppr import own
 from fastppr.data import read_npz
 from fastppr.data.dataset import undirected
 from fastppr.experiments.store import Store
-from fastppr.own.holdout import calibration_error
+from fastppr.training.metrics import calibration_error
 
 from .measure import Table
 from .own_rivals import RIVALS, check_graphsage

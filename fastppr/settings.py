@@ -96,8 +96,8 @@ _LEAST |= {"top_k": 1, "batch_size": 1}
 class Settings:
     """A model and how to train it. `settings_for` gives any model's defaults.
 
-    `decay` says which weight matrices enter the loss as (weight_decay / 2)·ΣW²: the module's
-    first, or all. `stopping` is "paper" (watch accuracy and loss; restore the most accurate
+    `decay` says which weight matrices enter the loss as (weight_decay / 2)·ΣW²: the first
+    layer's, or all. `stopping` is "paper" (watch accuracy and loss; restore the most accurate
     epoch), "loss" (watch and restore by the loss) or "none" (run `max_epochs` epochs).
 
     >>> Settings(alpha=0.2).K

@@ -121,6 +121,6 @@ def _summary(first: "Result", report: dict[str, Any]) -> str:
     low, high = report["accuracy_interval"]
     return (
         f"mean accuracy {report['accuracy']:.1%} in {report['runs']} runs "
-        f"(95% interval {low:.1%} to {high:.1%}); F1 {report['f1']:.1%}"
+        f"(95% interval {low:.1%} to {high:.1%}); macro F1 {report['f1']:.1%}"
         + ("" if report["auc"] is None else f"; AUC {report['auc']:.3f}")
     )

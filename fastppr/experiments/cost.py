@@ -57,7 +57,6 @@ def _measure(dataset: data.Dataset, settings: Settings, device: str, pyg: bool) 
 
         prepare, build = pyg_models.inputs, pyg_models.build
     split = data.paper_split(dataset)
-    torch.optim.Adam([torch.zeros(())])  # Its first use imports much, which is no model's cost.
     peak_mib = watch_peak(device)
     inputs = prepare(dataset, device)
     model = build(settings, dataset.num_features, dataset.num_classes).to(device)

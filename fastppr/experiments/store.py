@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 from fastppr._files import write_text
 from fastppr.data import Dataset
+from fastppr.settings import AUTO
 
 FORMAT_VERSION = 1
 
@@ -59,3 +60,12 @@ def digest(dataset: Dataset, *more: np.ndarray) -> str:
             for array in (csr.shape, csr.indptr, csr.indices, csr.data):
                 found.update(np.asarray(array, np.float64).tobytes())
     return found.hexdigest()[:24]
+
+
+def revision(model: str, decay: str | None) -> Record:
+    """What a key gains where release 0.2.0 trained differently, so that such runs are repeated.
+
+    Raise a model's revision whenever the same settings come to mean another experiment.
+    """
+    decayed_another_matrix = model in ("gat", "ngcn") and decay == "first"
+    return {"revision": 1} if model == AUTO or decayed_another_matrix else {}

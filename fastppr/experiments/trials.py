@@ -12,7 +12,7 @@ from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner, Task
 from fastppr.experiments.scores import scores
 from fastppr.experiments.sharing import Size
-from fastppr.experiments.store import Record, digest
+from fastppr.experiments.store import Record, digest, revision
 from fastppr.settings import LATER_SETTINGS
 from fastppr.training.pseudo_labels import enlarge
 
@@ -57,6 +57,7 @@ class Trials:
             "seed": self.runner.seed,
             "run": number,
             **_described(recipe),
+            **revision(recipe.settings.model, recipe.settings.decay),
         }
         name = f"{problem.dataset.name} {recipe.settings.model}"
         run = partial(_run, problem, recipe, number, self.runner.seed + number)

@@ -1,21 +1,25 @@
 """Node classifiers as torch modules: `model(x, graph)` gives logits [N, classes].
 
-`x` is a tensor [N, D] or `SparseFeatures`, and `graph` is a `Graph`. A model may also have
-`restrict(x, graph, index)`, which prepares a function for the logits of those rows alone,
-`mini_batches(x, graph, index)`, which prepares such a function for each of several parts of
-`index`, and `capturable`, which says that it never waits for the GPU. The training loop uses them.
+`x` is a tensor [N, D] or `SparseFeatures`, and `graph` is a `Graph`. docs/training.md lists the
+attributes, such as `restrict`, by which a model can tell the training loop more about itself.
 """
+
+import sys
 
 import torch
 
+from fastppr.models import appnp
+from fastppr.models.appnp import APPNP, PPNP
 from fastppr.models.gat import GAT
 from fastppr.models.gcn import GCN, JK, NGCN
 from fastppr.models.mlp import MLP
-from fastppr.models.pagerank import APPNP, PPNP
 from fastppr.models.pprgo import PPRGo
 from fastppr.settings import Settings
 
 __all__ = ["APPNP", "GAT", "GCN", "JK", "MLP", "NGCN", "PPNP", "PPRGo", "build"]
+
+# The pickles of releases 0.1.0 and 0.2.0 look for APPNP and PPNP in a module of this name.
+sys.modules["fastppr.models.pagerank"] = appnp
 
 
 def build(settings: Settings, num_features: int, num_classes: int) -> torch.nn.Module:

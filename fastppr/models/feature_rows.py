@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from fastppr import SparseFeatures
-from fastppr.models.mlp import FeatureTensor
+from fastppr.models.mlp import Features
 
-FeatureStore: TypeAlias = FeatureTensor | np.ndarray | sp.csr_array | sp.csr_matrix
+FeatureStore: TypeAlias = Features | np.ndarray | sp.csr_array | sp.csr_matrix
 
 # About what `SparseFeatures` take for each entry once they have been trained on.
 BYTES_PER_SPARSE_ENTRY = 40
@@ -40,7 +40,7 @@ def bytes_per_row(x: FeatureStore) -> float:
     return 4.0 * x.shape[1]
 
 
-def read_rows(x: FeatureStore, rows: Tensor | slice, like: Tensor) -> FeatureTensor:
+def read_rows(x: FeatureStore, rows: Tensor | slice, like: Tensor) -> Features:
     """The rows [M, D] on the device of `like`. Those of NumPy and SciPy also take its type."""
     if isinstance(x, Tensor):
         if isinstance(rows, slice):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import FeatureTensor, Linear, glorot, matmul
+from fastppr.models.mlp import Features, Linear, glorot, matmul
 
 NEGATIVE_SLOPE = 0.2
 
@@ -89,6 +89,7 @@ class GAT(nn.Module):
     """
 
     capturable = True
+    first_layer = "layers.0.linear"
     weighted = False  # A model that release 0.1.0 pickled has no such attribute of its own.
 
     def __init__(
@@ -110,10 +111,10 @@ class GAT(nn.Module):
         )
         self.layers.append(_Attention(inputs[-1], num_classes, 1, dropout, edge_dropout))
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         return self.restrict(x, graph, torch.arange(graph.num_nodes, device=graph.device))()
 
-    def restrict(self, x: FeatureTensor, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
+    def restrict(self, x: Features, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
         """A function for the logits of the nodes in `index`."""
         stages: list[tuple[_Attention, _Neighbourhood]] = []
         for layer in reversed(cast(list[_Attention], self.layers)):

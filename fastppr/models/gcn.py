@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import FeatureTensor, Linear, glorot, linear_stack, matmul
+from fastppr.models.mlp import Features, Linear, glorot, linear_stack, matmul
 
 
 class _Convolutional(nn.Module):
@@ -41,7 +41,7 @@ class GCN(_Convolutional):
         super().__init__(edge_dropout)
         self.layers = linear_stack([num_features, *[hidden] * (layers - 1), num_classes], dropout)
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         for layer in self.layers:
             x = h = self.aggregate(layer(x), graph)
         return h
@@ -74,7 +74,7 @@ class JK(_Convolutional):
             for _ in range(layers)
         )
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         logits = next(self.parameters()).new_zeros(())
         for layer, classifier in zip(self.layers, self.classifiers, strict=True):
             x = self.aggregate(layer(x), graph)
@@ -92,6 +92,8 @@ class NGCN(_Convolutional):
     >>> NGCN(num_features=8, num_classes=2)(x, graph).shape
     torch.Size([3, 2])
     """
+
+    first_layer = "first"
 
     def __init__(
         self,
@@ -114,7 +116,7 @@ class NGCN(_Convolutional):
         self.second = glorot(K, heads, hidden, num_classes, fans=hidden + num_classes)
         self.attention = nn.Parameter(torch.zeros(K * heads))
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         p = self.dropout if self.training else 0.0
         shares = self.attention.softmax(0).view(len(self.first), -1, 1, 1)
         second = (shares * self.second).flatten(1, 2)

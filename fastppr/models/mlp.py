@@ -9,7 +9,7 @@ import fastppr
 from fastppr import Graph, SparseFeatures
 from fastppr._core.device import on_host
 
-FeatureTensor = Tensor | SparseFeatures
+Features = Tensor | SparseFeatures
 
 # MKL multiplies by a matrix of fewer columns than this up to 6 times faster if it is column-major.
 NARROW = 16
@@ -20,6 +20,13 @@ def matmul(x: Tensor, weight: Tensor) -> Tensor:
     if on_host(x) and weight.shape[1] < NARROW:
         return x @ weight.T.contiguous().T
     return x @ weight
+
+
+def product(x: Features, weight: Tensor, dropout: float = 0.0, relu: bool = False) -> Tensor:
+    """drop(x) W, or drop(ReLU(x)) W for a dense x, on the kernel that suits x."""
+    if isinstance(x, SparseFeatures):
+        return fastppr.sparse_linear(x, weight, dropout)
+    return matmul(fastppr.dropout(x, dropout, relu=relu), weight)
 
 
 def glorot(*shape: int, fans: int | None = None) -> nn.Parameter:
@@ -39,15 +46,32 @@ class Linear(nn.Module):
         self.dropout = dropout
         self.relu = relu
 
-    def forward(self, x: FeatureTensor) -> Tensor:
-        p = self.dropout if self.training else 0.0
-        if isinstance(x, SparseFeatures):
-            return fastppr.sparse_linear(x, self.weight, p)
-        return matmul(fastppr.dropout(x, p, relu=self.relu), self.weight)
+    def forward(self, x: Features) -> Tensor:
+        return product(x, self.weight, self.dropout if self.training else 0.0, self.relu)
 
     def extra_repr(self) -> str:
         inputs, outputs = self.weight.shape
         return f"{inputs}, {outputs}, dropout={self.dropout}, relu={self.relu}"
+
+
+class Affine(Linear):
+    """`Linear` with a bias. A `centre` [inputs] is subtracted from each row, which stays sparse."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        dropout: float = 0.0,
+        relu: bool = False,
+        centre: Tensor | None = None,
+    ) -> None:
+        super().__init__(inputs, outputs, dropout, relu)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.centre = None if centre is None else nn.Buffer(centre)
+
+    def forward(self, x: Features) -> Tensor:
+        shift = self.bias if self.centre is None else self.bias - self.centre @ self.weight
+        return super().forward(x) + shift
 
 
 def linear_stack(widths: list[int], dropout: float) -> nn.ModuleList:
@@ -77,7 +101,7 @@ class MLP(nn.Module):
         super().__init__()
         self.layers = linear_stack([num_features, *[hidden] * (layers - 1), num_classes], dropout)
 
-    def forward(self, x: FeatureTensor, graph: Graph | None = None) -> Tensor:
+    def forward(self, x: Features, graph: Graph | None = None) -> Tensor:
         for layer in self.layers:
             x = h = layer(x)
         return h

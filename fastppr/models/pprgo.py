@@ -14,7 +14,7 @@ from fastppr.models.feature_rows import (
     check_store,
     read_rows,
 )
-from fastppr.models.mlp import FeatureTensor
+from fastppr.models.mlp import Features
 
 # Mini-batches keep their rows of features up to this many bytes. The others read them each time.
 KEPT_BYTES = 1 << 31
@@ -113,7 +113,7 @@ class PPRGo(nn.Module):
     def _logits(
         self, x: FeatureStore, neighbours: Tensor, scores: SparseFeatures, keep: bool
     ) -> Callable[[], Tensor]:
-        def read() -> FeatureTensor:
+        def read() -> Features:
             return read_rows(x, neighbours, next(self.parameters()))
 
         rows = cache(read) if keep else read

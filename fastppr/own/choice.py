@@ -42,7 +42,8 @@ def choose(
     checked = Settings(**given)
     given = {name: getattr(checked, name) for name in given}
     if model is None:
-        model = AUTO if not given else "appnp" if has_features else PROPAGATION
+        tunable = "appnp" if has_features else PROPAGATION
+        model = tunable if given else AUTO
     if model not in OWN_MODELS:
         raise ValueError(f"model must be one of {', '.join(OWN_MODELS)}, got {model!r}")
     if model == AUTO:

@@ -12,7 +12,7 @@ from typing import Any
 from fastppr.experiments import report, workers
 from fastppr.experiments.runner import Runner, Task
 from fastppr.experiments.sharing import Size
-from fastppr.experiments.store import Record, digest
+from fastppr.experiments.store import Record, digest, revision
 from fastppr.own.choice import Choice, choose_each
 from fastppr.own.job import Result, fit
 from fastppr.own.outputs import check_output
@@ -20,8 +20,7 @@ from fastppr.reading import OwnGraph
 from fastppr.settings import MODELS, PROPAGATION, settings_for
 
 KEYED_SINCE = "0.2.0"  # The release that fixed the form of these keys. It is part of each.
-# What a fresh process would otherwise import in the middle of its first run, and count as its time.
-USED_BY_A_RUN = ("fastppr.own.learn.search", "scipy.stats")
+SEARCH = "fastppr.own.learn.search"  # `fit` imports it late, which is no part of a run's time.
 
 
 def repeat(
@@ -79,7 +78,7 @@ def run(
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
     for suffix in ("json", "md", "png"):
         check_output(runner.folder / f"benchmark.{suffix}", graph.inputs)
-    workers.preload(__name__, *USED_BY_A_RUN)
+    workers.preload(__name__, SEARCH)
     measured = graph.encoder.measured if graph.encoder else None
     content = digest(graph, *(graph.split or ()), *([] if measured is None else [measured]))
     shared = {"fastppr": KEYED_SINCE, "own graph": content, "device": runner.device}
@@ -92,6 +91,7 @@ def run(
             alone = number == 0 or choice.time_limit is not None
             size = None if alone else _size(graph, choice)
             key = shared | {"seed": seed, **asdict(choice)}
+            key |= revision(choice.model, choice.hyperparameters.get("decay"))
             tasks.append(Task(choice.model, number, key, function, size))
 
     results: dict[str, list[Record]] = {model: [] for model in runs}
@@ -102,7 +102,7 @@ def run(
         for row in rows:
             seconds = [result["seconds"] for result in row["results"] if "at_once" not in result]
             row["seconds"] = fmean(seconds) if seconds else None
-    return publish(runner, rows)
+    return publish(runner, rows, f1="macro F1")
 
 
 def _size(graph: OwnGraph, choice: Choice) -> Size:
@@ -113,8 +113,7 @@ def _size(graph: OwnGraph, choice: Choice) -> Size:
 
 
 def _timed_scores(graph: OwnGraph, choice: Choice, seed: int, device: str) -> Record:
-    for module in USED_BY_A_RUN:
-        import_module(module)
+    import_module(SEARCH)
     start = time.perf_counter()
     keywords: Record = {"time_limit": choice.time_limit, **choice.hyperparameters}
     held_out = fit(graph, model=choice.model, seed=seed, device=device, **keywords).held_out

@@ -7,7 +7,6 @@ import numpy as np
 PARTS = 5  # One label in this many is held out, and the rest are dealt into this many folds.
 ENOUGH_TO_VALIDATE = 1000  # No further fold is used once the folds hold this many labels.
 LARGEST_FOLD = 3000
-CONFIDENCE_BINS = 10
 
 
 def _deal(labels: np.ndarray, nodes: np.ndarray, seed: int) -> list[np.ndarray]:
@@ -68,7 +67,7 @@ class HeldOut:
     balanced_accuracy: float  # The mean over the classes that were tested.
     majority_accuracy: float  # That of always naming the class that is commonest in training.
     untested_classes: int
-    f1: float  # The mean of the classes' F1 scores.
+    f1: float  # `training.macro_f1`, the mean of the classes' F1 scores.
     auc: float | None  # The area under the ROC curve, if there are two classes and both are tested.
     calibration_error: float
 
@@ -76,7 +75,7 @@ class HeldOut:
         low, high = self.interval
         text = (
             f"accuracy {self.accuracy:.1%} on {self.count:,} held-out labels "
-            f"(95% interval {low:.1%} to {high:.1%}); F1 {self.f1:.1%}; "
+            f"(95% interval {low:.1%} to {high:.1%}); macro F1 {self.f1:.1%}; "
             + ("" if self.auc is None else f"AUC {self.auc:.3f}; ")
             + f"mean over classes {self.balanced_accuracy:.1%}; "
             f"always the commonest class {self.majority_accuracy:.1%}"
@@ -86,40 +85,23 @@ class HeldOut:
         return text
 
 
-def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over ten equal ranges of confidence."""
-    confidence, right = probabilities.max(1), probabilities.argmax(1) == truth
-    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(truth))
-
-
 def score(probabilities: np.ndarray, truth: np.ndarray, commonest: int) -> HeldOut | None:
     """Judge `probabilities` [M, classes] by the classes `truth` [M]. None if M is 0."""
-    from scipy import stats  # It is slow to import, and predicting does not need it.
+    from fastppr.training import metrics  # That loads torch, which reading a file does not need.
 
     count, classes = probabilities.shape
     if not count:
         return None
-    predicted = probabilities.argmax(1)
-    hits, claimed, actual = (
-        np.bincount(found, minlength=classes)
-        for found in (truth[predicted == truth], predicted, truth)
-    )
-    tested, occurring = actual > 0, actual + claimed > 0
-    interval = stats.binomtest(int(hits.sum()), count).proportion_ci(method="wilson")
-    auc = None
-    if classes == 2 and tested.all():
-        odds = np.subtract(*np.log(probabilities.T[::-1].clip(1e-45), dtype=float))
-        wins = stats.mannwhitneyu(odds[truth == 1], odds[truth == 0], method="asymptotic")
-        auc = float(wins.statistic / actual.prod())
+    predicted, untested = probabilities.argmax(1), classes - len(np.unique(truth))
+    accuracy = metrics.accuracy(predicted, truth)
     return HeldOut(
         count=count,
-        accuracy=float(hits.sum() / count),
-        interval=(float(interval.low), float(interval.high)),
-        balanced_accuracy=float(np.mean(hits[tested] / actual[tested])),
-        majority_accuracy=float(actual[commonest] / count),
-        untested_classes=int(np.sum(~tested)),
-        f1=float(np.mean(2 * hits[occurring] / (actual + claimed)[occurring])),
-        auc=auc,
-        calibration_error=calibration_error(probabilities, truth),
+        accuracy=accuracy,
+        interval=metrics.wilson_interval(accuracy, count),
+        balanced_accuracy=metrics.balanced_accuracy(predicted, truth),
+        majority_accuracy=float(np.mean(truth == commonest)),
+        untested_classes=untested,
+        f1=metrics.macro_f1(predicted, truth),
+        auc=metrics.auc(probabilities, truth) if classes == 2 and not untested else None,
+        calibration_error=metrics.calibration_error(probabilities, truth),
     )

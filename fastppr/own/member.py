@@ -41,4 +41,6 @@ class Compared:
         result = self.remark if self.accuracy is None else f"{self.accuracy:.1%}"
         if self.share == 1:
             return f"{self.name}: {result}, chosen"
-        return f"{self.name}: {result}" + f", and {self.share:.0%} of the blend" * (self.share > 0)
+        if self.share > 0:
+            return f"{self.name}: {result}, and {self.share:.0%} of the blend"
+        return f"{self.name}: {result}"

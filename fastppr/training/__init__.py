@@ -1,7 +1,15 @@
 """One training loop for every model, the paper's protocol around it, and its statistics."""
 
 from fastppr.training.loop import Fit, fit, predict
-from fastppr.training.metrics import Estimate, accuracy, bootstrap, f1, mean_interval, paired_t_test
+from fastppr.training.metrics import (
+    Estimate,
+    accuracy,
+    bootstrap,
+    f1,
+    macro_f1,
+    mean_interval,
+    paired_t_test,
+)
 from fastppr.training.protocol import (
     Problem,
     Run,
@@ -11,8 +19,10 @@ from fastppr.training.protocol import (
     train_and_test,
     usable_device,
 )
+from fastppr.training.stopping import EarlyStopping
 
 __all__ = [
+    "EarlyStopping",
     "Estimate",
     "Fit",
     "Problem",
@@ -22,6 +32,7 @@ __all__ = [
     "evaluate",
     "f1",
     "fit",
+    "macro_f1",
     "mean_interval",
     "model_inputs",
     "paired_t_test",

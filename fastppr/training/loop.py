@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fastppr._core.checks import node_selection
 from fastppr.settings import Settings
 from fastppr.training.epoch import Epoch
-from fastppr.training.schedule import block_length, captured_if_possible, run_epochs
+from fastppr.training.schedule import block_length, captured, run_epochs
 from fastppr.training.snapshots import restore_snapshot, take_snapshot, tensors_of
 from fastppr.training.stopping import EarlyStopping
 
@@ -41,6 +41,10 @@ def fit(
     stopping: Integers | None = None,
     settings: Settings | None = None,
     on_epoch: Callable[[], object] | None = None,
+    *,
+    deadline: float = math.inf,
+    average: bool = False,
+    rule: EarlyStopping | None = None,
 ) -> Fit:
     """Train `model(*inputs)` in place, and leave it in evaluation mode with its best weights.
 
@@ -52,6 +56,10 @@ def fit(
             `settings.stopping` "none" there must be none, and the last weights stay.
         settings: How to train. The fields that describe a network belong to `models.build`.
         on_epoch: Called after each epoch, as for a progress bar.
+        deadline: A reading of `time.monotonic()`. The epoch that passes it is the last.
+        average: Whether to judge and keep a running mean of the last ten or so epochs' weights,
+            which evens out the noise of dropout.
+        rule: When to stop, in place of the rule that `settings` describes.
 
     >>> import torch
     >>> from fastppr.settings import settings_for
@@ -71,26 +79,32 @@ def fit(
     labels = labels.long()
     watched = _stopping_nodes(stopping, labels, settings)
     train = labelled_nodes("train", train, labels)
+    if rule is not None and watched is None:
+        raise ValueError('a rule was given, but the settings have stopping="none"')
+    usual = EarlyStopping(settings.patience, watch_accuracy=settings.stopping == "paper")
+    rule = replace(rule or usual)  # The copy has seen no epoch.
     if any(map(nn.parameter.is_lazy, tensors_of(model).values())):
         predict(model, inputs)  # The first pass gives lazy parameters their shapes.
-    epoch = Epoch(model, inputs, labels, train, watched, settings)
-    step = captured_if_possible(epoch, model, inputs)
+    epoch = Epoch(model, inputs, labels, train, watched, settings, rule, average)
+    step = captured(epoch, inputs, labels.device) if epoch.capturable else epoch
 
-    rule = EarlyStopping(settings.patience, watch_accuracy=settings.stopping == "paper")
-    results = run_epochs(step, model, settings.max_epochs, block_length(model))
-    start = time.perf_counter()
+    results = run_epochs(step, epoch.judged, settings.max_epochs, block_length(model, rule.every))
+    start, best = time.perf_counter(), None
     for epochs, ((accuracy, loss), snapshot) in enumerate(results, 1):
         if not math.isfinite(loss):
             raise ValueError(
                 f"the loss is {loss} at epoch {epochs}: lower the learning rate, "
                 "or check that the features are finite and of moderate size"
             )
-        if epochs == settings.max_epochs if watched is None else rule.observe(accuracy, loss):
-            best, best_epoch = snapshot or take_snapshot(model), epochs
+        was_judged = watched is not None and epochs % rule.every == 0
+        if was_judged and rule.observe(accuracy, loss):
+            best, best_epoch = snapshot or take_snapshot(epoch.judged), epochs
         if on_epoch is not None:
             on_epoch()
-        if rule.exhausted:
+        if rule.exhausted or time.monotonic() > deadline:
             break
+    if best is None:  # No epoch was judged, so the last one stays.
+        best, best_epoch = snapshot or take_snapshot(epoch.judged), epochs
     seconds = time.perf_counter() - start
     restore_snapshot(model, best)
     model.eval()

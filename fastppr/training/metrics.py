@@ -1,11 +1,13 @@
-"""The scores and statistics of Predict then Propagate."""
+"""Every score of predictions, and the statistics of repeated runs."""
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+CONFIDENCE_BINS = 10
 RESAMPLES = 1000
 # The percentile bootstrap covers 85% of the time at 5 runs, 93% at 20 and about 95% from here on.
 FEWEST_RUNS_TO_BOOTSTRAP = 100
@@ -37,20 +39,69 @@ def accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(predicted == labels))
 
 
+def _class_counts(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[3, classes that occur]: how often each is found, is predicted, and is the label."""
+    size = int(max(predicted.max(), labels.max())) + 1
+    sets = labels[predicted == labels], predicted, labels
+    counts = np.stack([np.bincount(classes, minlength=size) for classes in sets])
+    return counts[:, counts.any(axis=0)]
+
+
 def f1(predicted: np.ndarray, labels: np.ndarray) -> float:
-    """The harmonic mean of macro precision and macro recall, over the classes that occur.
+    """The paper's F1: the harmonic mean of macro precision and macro recall.
+
+    Both are means over the classes that occur. `macro_f1` is the more usual score.
 
     >>> round(f1(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 1])), 3)
     0.789
     """
-    size = int(max(predicted.max(), labels.max())) + 1
-    hits, claimed, actual = (
-        np.bincount(classes, minlength=size)
-        for classes in (labels[predicted == labels], predicted, labels)
-    )
-    occurs = claimed + actual > 0
-    precision, recall = (np.mean((hits / np.maximum(n, 1))[occurs]) for n in (claimed, actual))
+    hits, claimed, actual = _class_counts(predicted, labels)
+    precision, recall = (np.mean(hits / np.maximum(n, 1)) for n in (claimed, actual))
     return float(2 * precision * recall / (precision + recall)) if hits.any() else 0.0
+
+
+def macro_f1(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """The mean of the F1 scores of the classes that occur, as in scikit-learn.
+
+    >>> round(macro_f1(np.array([0, 1, 1, 1]), np.array([0, 0, 1, 1])), 3)
+    0.733
+    """
+    hits, claimed, actual = _class_counts(predicted, labels)
+    return float(np.mean(2 * hits / (claimed + actual)))
+
+
+def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """The mean of the accuracies of the classes among `labels`."""
+    hits, _, actual = _class_counts(predicted, labels)
+    return float(np.mean(hits[actual > 0] / actual[actual > 0]))
+
+
+def auc(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The chance that `probabilities` [M, 2] rank a node of class 1 above one of class 0.
+
+    A tie counts half. Nodes are ranked by their odds, which still differ where a probability has
+    been rounded to 1.
+    """
+    logs = np.log(probabilities.clip(1e-45), dtype=float)
+    odds = logs[:, 1] - logs[:, 0]
+    negatives, positives = np.sort(odds[labels == 0]), odds[labels == 1]
+    beaten = [np.searchsorted(negatives, positives, side) for side in ("left", "right")]
+    return float(np.mean(beaten) / len(negatives))
+
+
+def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten equal ranges of confidence."""
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(labels))
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """The 95% interval of a `share` among `count` cases. SciPy's takes a second to import."""
+    pull = NormalDist().inv_cdf(0.975) ** 2 / count
+    centre = (share + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(centre - margin, 0.0), min(centre + margin, 1.0)
 
 
 def mean_interval(values: Sequence[float] | np.ndarray) -> Estimate:

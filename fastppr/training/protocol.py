@@ -1,5 +1,6 @@
 """From a dataset and a split to a trained model and its test scores."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,19 +12,18 @@ from torch import nn
 from fastppr import Graph, SparseFeatures, models
 from fastppr._core.device import device_names
 from fastppr.data import Dataset, Split
-from fastppr.models.mlp import FeatureTensor
+from fastppr.data.dataset import FeatureArray
+from fastppr.models.mlp import Features
 from fastppr.settings import Settings
 from fastppr.training import metrics
 from fastppr.training.loop import Fit, fit, labelled_nodes, predict
 
 # Features with at most this share of non-zeros run on the sparse kernel, the others on torch.
-# On a CPU the two are equally fast near 0.55, but the sparse form takes more memory there.
+# On a CPU the kernel is still 1.5 to 2 times as fast at this share, but takes more memory.
 SPARSE_DENSITY = 0.4
 
 
-def model_inputs(
-    dataset: Dataset, device: str | torch.device = "cpu"
-) -> tuple[FeatureTensor, Graph]:
+def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
     """The features [N, D] and the graph, as the models take them.
 
     >>> from fastppr import data
@@ -32,18 +32,19 @@ def model_inputs(
     ((2500, 500), 2500)
     """
     device = usable_device(device)
-    features = dataset.features
-    if features is None or dataset.num_features == 0:
+    if dataset.features is None or dataset.num_features == 0:
         raise ValueError(f"{dataset.name} has no node features")
+    return prepared_features(dataset.features).to(device), Graph(dataset.adjacency).to(device)
+
+
+def prepared_features(features: FeatureArray) -> Features:
+    """In float32, as `SparseFeatures` if enough of them are zero, and else as a plain tensor."""
     sparse = sp.issparse(features)
     filled = sp.csr_array(features).nnz if sparse else np.count_nonzero(features)
-    x: FeatureTensor
-    if filled <= SPARSE_DENSITY * dataset.num_nodes * dataset.num_features:
-        x = SparseFeatures(sp.csr_array(features, dtype=np.float32))
-    else:
-        dense = sp.csr_array(features).toarray() if sparse else features
-        x = torch.from_numpy(np.require(dense, np.float32, ["C", "W"]))
-    return x.to(device), Graph(dataset.adjacency).to(device)
+    if filled <= SPARSE_DENSITY * math.prod(features.shape):
+        return SparseFeatures(sp.csr_array(features, dtype=np.float32))
+    dense = sp.csr_array(features).toarray() if sparse else features
+    return torch.from_numpy(np.require(dense, np.float32, ["C", "W"]))
 
 
 def usable_device(device: str | torch.device) -> torch.device:

@@ -6,7 +6,6 @@ copy of the weights after each, and the host reads a block's scores at once. The
 same as one epoch at a time; at most a block's epochs are wasted.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,13 +20,17 @@ BLOCK_EPOCHS = 16  # more saves synchronisations, and wastes more epochs at the 
 BLOCK_BYTES = 1 << 28  # the most memory for a block's copies of the weights
 
 
-def block_length(model: nn.Module) -> int:
-    """How many epochs to run between two readings of the scores."""
+def block_length(model: nn.Module, judged_every: int = 1) -> int:
+    """How many epochs to run between two readings of the scores.
+
+    A rule that judges only some epochs already spaces the readings, and then none is wasted.
+    """
     tensors = tensors_of(model).values()
     if all(map(on_host, tensors)):
         return 1
     size = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
-    return max(1, min(BLOCK_EPOCHS, BLOCK_BYTES // size))
+    wanted = judged_every if judged_every > 1 else BLOCK_EPOCHS
+    return max(1, min(wanted, BLOCK_BYTES // size))
 
 
 def run_epochs(
@@ -45,24 +48,14 @@ def run_epochs(
         yield from zip(torch.stack(scores).tolist(), snapshots, strict=True)
 
 
-def will_be_captured(model: nn.Module) -> bool:
+def can_be_captured(model: nn.Module) -> bool:
     """Only a model that says so is captured: another may read values back or branch on them."""
     devices = {tensor.device for tensor in tensors_of(model).values()}
     return getattr(model, "capturable", False) and len(devices) == 1 and is_gpu(*devices)
 
 
-def captured_if_possible(
-    epoch: Callable[[], Tensor], model: nn.Module, inputs: Sequence[Any]
-) -> Callable[[], Tensor]:
-    if not will_be_captured(model):
-        return epoch
+def captured(epoch: Callable[[], Tensor], inputs: Sequence[Any], gpu: torch.device) -> Replayed:
     for graph in inputs:
         if isinstance(graph, Graph):
             graph.reorder()  # Replays keep the order that the capture found.
-
-    def without_warning() -> Tensor:
-        with warnings.catch_warnings():  # Adam warns of its steps before the capture.
-            warnings.filterwarnings("ignore", "This instance was constructed with captur")
-            return epoch()
-
-    return Replayed(without_warning, next(model.parameters()).device)
+    return Replayed(epoch, gpu)

@@ -125,11 +125,26 @@ def test_a_new_release_finds_the_runs_of_an_old_one(tmp_path):
 OWN = Path(__file__).parent / "own_0_2"
 
 
-def test_a_new_release_finds_the_runs_that_0_2_0_made_on_own_files(tmp_path, monkeypatch, capsys):
-    copy = shutil.copytree(OWN, tmp_path / "copy")
-    monkeypatch.chdir(copy)
-    monkeypatch.setattr("fastppr.own.comparison.fit", lambda *_, **__: 1 / 0)
+@pytest.mark.parametrize(
+    ("flags", "repeated"),
+    [
+        ("--models gat label-propagation --epochs 5", False),
+        ("--models gat --epochs 5 --decay first", True),
+        ("--models auto", True),
+    ],
+)
+def test_own_runs_of_0_2_0_are_found_unless_training_has_changed(
+    tmp_path, monkeypatch, flags, repeated
+):
+    monkeypatch.chdir(shutil.copytree(OWN, tmp_path / "copy"))
     files = "--edges edges.csv --labels labels.csv --features features.csv --out ."
-    flags = "--models gat label-propagation --runs 1 --epochs 5"
-    assert main(["benchmark", *files.split(), *flags.split()]) == 0
-    assert "2 of 2 runs are already done" in capsys.readouterr().err
+    assert main(["benchmark", *files.split(), *flags.split(), "--runs", "1"]) == 0
+    assert len(list(Path("runs").iterdir())) == 4 + repeated
+
+
+def test_only_the_models_whose_first_matrix_has_changed_get_new_keys(tmp_path):
+    for model in ("gcn", "gat", "ngcn"):
+        Trials(Runner(tmp_path)).complete(trials(1, model=model, decay="first"))
+    keys = [json.loads(path.read_text())["key"] for path in (tmp_path / "runs").iterdir()]
+    revisions = {key["settings"]["model"]: key.get("revision") for key in keys}
+    assert revisions == {"gcn": None, "gat": 1, "ngcn": 1}

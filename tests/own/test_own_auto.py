@@ -10,8 +10,10 @@ from own_examples import accuracy, by_node, first, many_words, planted
 
 from fastppr import own
 from fastppr.data import Split
+from fastppr.models import small
 from fastppr.own import holdout
-from fastppr.own.learn import networks, search
+from fastppr.own.learn import search
+from fastppr.training.metrics import calibration_error
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def test_confidences_are_calibrated(large):
     probabilities = result.predictions.probabilities
     np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     assert 0.6 < result.predictions.confidence[6300:].mean() < 0.95
-    assert holdout.calibration_error(probabilities[6300:], truth[6300:]) < 0.03
+    assert calibration_error(probabilities[6300:], truth[6300:]) < 0.03
 
 
 def test_the_marked_rows_give_the_reported_accuracy(large):
@@ -49,7 +51,7 @@ def test_another_graph_with_the_same_ids_is_labelled_by_its_features(large):
     predictions = own.predict(large[0].model, edges, values)
     assert "labels are not used" in predictions.notes[-1]
     assert accuracy(predictions, truth) > 0.7
-    assert holdout.calibration_error(predictions.probabilities, truth) < 0.06
+    assert calibration_error(predictions.probabilities, truth) < 0.06
 
 
 def test_neighbours_that_differ_need_no_features():
@@ -98,14 +100,14 @@ def test_shuffled_labels_are_predicted_by_chance(nodes):
 
 
 def test_no_node_is_trained_or_stopped_on_while_its_label_is_shown(monkeypatch):
-    overlaps, forward = [], networks.Hops.__call__
+    overlaps, forward = [], small.Hops.forward
 
-    def watched(self, weights, query):
-        if query.rows is not None:
-            overlaps.append(torch.isin(query.rows, query.shown[0]).sum())
-        return forward(self, weights, query)
+    def watched(self, x, means, log_degree, shown, classes, rows=None):
+        if rows is not None:
+            overlaps.append(torch.isin(rows, shown).sum())
+        return forward(self, x, means, log_degree, shown, classes, rows)
 
-    monkeypatch.setattr(networks.Hops, "__call__", watched)
+    monkeypatch.setattr(small.Hops, "forward", watched)
     own.train(*planted(1000)[:2])
     assert len(overlaps) > 50
     assert sum(overlaps) == 0
@@ -179,6 +181,24 @@ def test_with_no_time_labels_are_still_propagated():
     result = own.train(*planted(300), time_limit=1e-9)
     assert result.held_out.accuracy > 0.8
     assert [c.remark for c in result.compared[1:]] == ["not tried in the time limit"] * 7
+
+
+def test_torchs_default_type_does_not_matter():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert own.train(*planted(100)).held_out.accuracy > 0.7
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_every_candidate_learns_on_a_gpu(machine, monkeypatch):
+    for name in ("get_rng_state", "set_rng_state"):  # The pretend GPU has no generator of its own.
+        monkeypatch.setattr(torch.cuda, name, lambda *_: None)
+    monkeypatch.setattr(holdout, "ENOUGH_TO_VALIDATE", 1)
+    monkeypatch.setattr("fastppr.own.learn.descent.FEWEST_TO_STOP_BY", 1)
+    monkeypatch.setattr("fastppr.own.learn.descent.MOST_EPOCHS", 8)
+    result = own.train(*planted(100, signal=3), device="cuda")
+    assert min(candidate.accuracy for candidate in result.compared[3:]) > 0.7
 
 
 def test_a_progress_bar_names_the_candidate(capsys):

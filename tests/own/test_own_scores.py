@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn import metrics
 
-from fastppr.own.holdout import calibration_error, hold_out, score, validation_folds, without
+from fastppr.own.holdout import hold_out, score, validation_folds, without
+from fastppr.training.metrics import calibration_error, wilson_interval
 
 
 @given(st.lists(st.integers(-1, 6), min_size=1), st.integers(0, 9))
@@ -38,9 +40,23 @@ def test_f1_and_auc_are_those_of_scikit_learn():
     held_out = score(np.column_stack([1 - second, second]), truth, 0)
     assert held_out.auc == pytest.approx(metrics.roc_auc_score(truth, second))
     assert held_out.f1 == pytest.approx(metrics.f1_score(truth, second > 0.5, average="macro"))
-    assert f"F1 {held_out.f1:.1%}; AUC {held_out.auc:.3f}" in str(held_out)
+    assert f"macro F1 {held_out.f1:.1%}; AUC {held_out.auc:.3f}" in str(held_out)
 
 
 def test_too_much_and_too_little_confidence_do_not_cancel():
     probabilities = np.array([[1, 0], [1, 0], [0.6, 0.4], [0.6, 0.4]])
     assert calibration_error(probabilities, np.array([0, 1, 0, 0])) == pytest.approx(0.45)
+
+
+def test_scores_count_a_class_that_is_only_predicted_as_scikit_learn_does():
+    truth, predicted = np.array([0, 0, 0, 1, 1, 4]), np.array([0, 0, 2, 1, 0, 1])
+    held_out = score(np.eye(5)[predicted], truth, 0)
+    assert held_out.f1 == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
+    assert held_out.balanced_accuracy == pytest.approx((2 / 3 + 1 / 2 + 0) / 3)
+    assert held_out.untested_classes == 2
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 1), (1, 1), (0, 7), (3, 7), (1490, 1525)])
+def test_wilsons_interval_is_that_of_scipy(right, count):
+    expected = binomtest(right, count).proportion_ci(method="wilson")
+    assert wilson_interval(right / count, count) == pytest.approx(tuple(expected), abs=1e-12)

@@ -167,3 +167,9 @@ def test_fit_raises_where_adam_does(build, message):
         plain_loop(build())
     with pytest.raises(RuntimeError, match=message):
         training.fit(build(), (), LABELS, TRAIN, STOPPING, SETTINGS)
+
+
+def test_an_average_follows_a_buffer_that_the_module_replaces():
+    model, settings = Replacing(), Settings(stopping="none", max_epochs=5)
+    training.fit(model, (), LABELS, TRAIN, settings=settings, average=True)
+    assert len(model.history) == 5

@@ -1,5 +1,6 @@
 """Each model against PyG's layers with copied weights, or against its formula on dense matrices."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import fastppr
-from fastppr import models
+from fastppr import models, training
 from fastppr.settings import MODELS, settings_for
 
 NODES, FEATURES, CLASSES = 30, 12, 4
@@ -159,7 +160,7 @@ def test_each_dropout_acts_in_training_only(x, graph, name, kind):
 
 @pytest.mark.parametrize("budget", [0, 1000], ids=["column masks", "entry masks"])
 def test_ppnp_dropout_has_the_papers_mean_and_variance(x, graph, a_hat, budget, monkeypatch):
-    monkeypatch.setattr(models.pagerank, "MAX_PPR_ENTRIES", budget)
+    monkeypatch.setattr(models.appnp, "MAX_PPR_ENTRIES", budget)
     model = build("ppnp", alpha=0.5, dropout=0.0).train()
     rows = 0.5 * torch.linalg.inv(torch.eye(NODES) - 0.5 * a_hat)[INDEX]
     logits = model.restrict(x, graph, INDEX)
@@ -167,6 +168,20 @@ def test_ppnp_dropout_has_the_papers_mean_and_variance(x, graph, a_hat, budget, 
         h, samples = model.predictor(x), torch.stack([logits() for _ in range(600)])
     assert (samples.mean(0) - rows @ h).norm() < 0.1 * (rows @ h).norm()
     assert (samples.var(0) - rows**2 @ h**2).norm() < 0.1 * (rows**2 @ h**2).norm()
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("decay", ["first", "all"])
+def test_first_decays_the_matrices_that_multiply_the_features(graph, name, decay):
+    """With features of 0, only the decay can move a matrix."""
+    settings = settings_for(name, decay=decay, stopping="none", max_epochs=1)
+    model = models.build(settings, FEATURES, CLASSES)
+    matrices = {key: w.detach().clone() for key, w in model.named_parameters() if w.ndim > 1}
+    inputs, labels = (torch.zeros(NODES, FEATURES), graph), torch.arange(NODES) % CLASSES
+    training.fit(model, inputs, labels, INDEX, settings=settings)
+    moved = {key for key, w in matrices.items() if not torch.equal(w, model.get_parameter(key))}
+    first = {key for key, w in matrices.items() if len(w) == FEATURES}
+    assert moved == (first if decay == "first" else set(matrices))
 
 
 @pytest.mark.parametrize(
@@ -189,3 +204,9 @@ def test_bad_settings_are_refused(overrides, message):
 def test_overrides_win_over_the_datasets_alpha():
     assert settings_for("appnp", "ms_academic").alpha == 0.2
     assert settings_for("appnp", "ms_academic", alpha=0.3).alpha == 0.3
+
+
+@pytest.mark.parametrize("module", ["pagerank", "appnp"])
+@pytest.mark.parametrize("name", ["APPNP", "PPNP"])
+def test_pickles_find_appnp_and_ppnp_under_every_name_that_their_module_has_had(module, name):
+    assert pickle.loads(f"cfastppr.models.{module}\n{name}\n.".encode()) is getattr(models, name)

@@ -60,6 +60,16 @@ def test_stopping_on_the_loss_ignores_accuracy():
     assert observe(EarlyStopping(2, watch_accuracy=False), scores) == (1, 3)
 
 
+def test_a_loss_must_fall_by_the_margin_and_patience_counts_the_skipped_epochs():
+    scores = [(0, 1.0), (0, 0.95), (0, 0.89), (0, 0.85), (0, 0.84), (0, 0.1)]
+    assert observe(EarlyStopping(8, watch_accuracy=False, every=4, margin=0.1), scores) == (4, 4)
+
+
+def test_an_accuracy_under_the_floor_stops_training_from_its_epoch_on():
+    scores = [(0.1, 4.0), (0.2, 3.0), (0.5, 2.0), (0.4, 1.0), (0.9, 0.1)]
+    assert observe(EarlyStopping(9, floor=(3, 0.5)), scores) == (2, 3)
+
+
 @pytest.fixture
 def toy():
     """A model with buffers and dropout, its input, and labels that it overfits."""
@@ -106,13 +116,64 @@ def test_fit_equals_a_textbook_loop(toy, stopping, decay):
     assert not model.training
 
 
+@pytest.mark.parametrize("block", [1, 4])
+def test_fit_judges_and_keeps_the_running_mean_of_a_textbook_loop(toy, block, monkeypatch):
+    model, x, labels = toy
+    monkeypatch.setattr(loop, "block_length", lambda *_: block)
+    settings = Settings(learning_rate=0.02, weight_decay=0.1, stopping="loss", max_epochs=60)
+    rule = EarlyStopping(60, watch_accuracy=False, every=3, penalised=False)
+    mean, judge, history = {}, copy.deepcopy(model).eval(), []
+    torch.manual_seed(1)
+    for epoch, (*_, state) in enumerate(textbook(copy.deepcopy(model), x, labels, settings), 1):
+        share = max(4 / (epoch + 3), 0.1)
+        for name, _ in model.named_parameters():
+            mean[name] = (1 - share) * mean.get(name, 0) + share * state[name]
+        judge.load_state_dict(state | mean)
+        loss = F.cross_entropy(judge(x)[STOPPING], labels[STOPPING]).item()
+        history.append((loss, epoch, state | mean))
+    _, best_epoch, expected = min(history[2::3])
+
+    for trained in (copy.deepcopy(model), model):  # One rule serves any number of calls.
+        torch.manual_seed(1)
+        arguments = trained, (x,), labels, TRAIN, STOPPING, settings
+        assert training.fit(*arguments, average=True, rule=rule).best_epoch == best_epoch < 60
+        assert_close(trained.state_dict(), expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("stopping", ["paper", "none"])
+@pytest.mark.parametrize("deadline, epochs", [(-1, 1), (4.5, 5)])
+def test_the_epoch_that_passes_the_deadline_is_the_last(
+    toy, stopping, deadline, epochs, monkeypatch
+):
+    (model, x, labels), ticks = toy, []
+    monkeypatch.setattr(loop.time, "monotonic", lambda: len(ticks))
+    settings, capped = Settings(stopping=stopping, max_epochs=50), copy.deepcopy(model)
+    given = (x,), labels, TRAIN, watched(settings)
+    torch.manual_seed(1)
+    result = training.fit(model, *given, settings, lambda: ticks.append(1), deadline=deadline)
+    torch.manual_seed(1)
+    training.fit(capped, *given, replace(settings, max_epochs=epochs))
+    assert result.epochs == epochs
+    assert_close(model.state_dict(), capped.state_dict(), rtol=0, atol=0)
+
+
+def test_a_rule_is_refused_where_it_would_be_ignored_or_never_judge(toy):
+    model, x, labels = toy
+    with pytest.raises(ValueError, match="a rule was given"):
+        training.fit(
+            model, (x,), labels, TRAIN, None, Settings(stopping="none"), rule=EarlyStopping(1)
+        )
+    with pytest.raises(ValueError, match="must be positive, got 1 and 0"):
+        EarlyStopping(1, every=0)
+
+
 @pytest.mark.parametrize("stopping, max_epochs", [("paper", 500), ("loss", 500), ("none", 10)])
 def test_blocks_of_epochs_decide_as_single_epochs_do(toy, stopping, max_epochs, monkeypatch):
     model, x, labels = toy
     settings = Settings(learning_rate=0.05, stopping=stopping, max_epochs=max_epochs, patience=5)
     outcomes = []
     for block in (1, 4, 16):
-        monkeypatch.setattr(loop, "block_length", lambda model, block=block: block)
+        monkeypatch.setattr(loop, "block_length", lambda *_, block=block: block)
         trained = copy.deepcopy(model)
         torch.manual_seed(1)
         result = training.fit(trained, (x,), labels, TRAIN, watched(settings), settings)
@@ -204,8 +265,10 @@ def test_a_run_depends_on_its_seed_and_not_on_the_test_labels(demo, device):
 def test_features_go_to_the_kernel_that_suits_their_density(demo):
     sparse, _ = training.model_inputs(replace(demo, features=demo.features.toarray()))
     dense, _ = training.model_inputs(replace(demo, features=np.ones((demo.num_nodes, 3))))
+    third = np.eye(3)[demo.labels % 3]
+    assert isinstance(training.model_inputs(replace(demo, features=third))[0], SparseFeatures)
     assert isinstance(sparse, SparseFeatures)
-    assert isinstance(dense, torch.Tensor) and dense.dtype == torch.float32
+    assert type(dense) is torch.Tensor and dense.dtype == torch.float32
 
 
 def test_class_ids_that_are_not_counts_are_refused(demo):
@@ -218,7 +281,7 @@ def operations_of_an_epoch(model, demo, monkeypatch):
     split = data.paper_split(demo)
     nodes = map(torch.as_tensor, (demo.labels, split.train, split.stopping))
     features, graph = training.model_inputs(demo)
-    epoch = Epoch(model, (features, graph.reorder()), *nodes, Settings())
+    epoch = Epoch(model, (features, graph.reorder()), *nodes, Settings(), EarlyStopping(1))
     epoch()  # As before a capture, the first epoch prepares what the others reuse.
     monkeypatch.setattr("fastppr._core.device.capturing", lambda x: True)
 

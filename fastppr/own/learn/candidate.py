@@ -13,7 +13,7 @@ from fastppr.own.member import Member
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """What one fit may see. `labels` [N] is -1 except at the nodes to train on.
+    """What a candidate may see in one training. `labels` [N] is -1 except at the nodes to train on.
 
     The labels of the `stopping` nodes, which are `answers`, only say when to stop.
     """
@@ -31,6 +31,12 @@ class Lesson:
         return np.flatnonzero(self.labels >= 0)
 
     @property
+    def with_answers(self) -> np.ndarray:
+        labels = self.labels.copy()
+        labels[self.stopping] = self.answers
+        return labels
+
+    @property
     def overdue(self) -> bool:
         return time.monotonic() > self.deadline
 
@@ -41,8 +47,8 @@ class Candidate(Protocol):
     @property
     def name(self) -> str: ...
 
-    def fit(self, lesson: Lesson) -> Member:
-        """Learn from nothing. Raises TimeoutError if there is no member at the deadline."""
+    def learn(self, lesson: Lesson) -> Member:
+        """Start from nothing. Raises TimeoutError if there is no member at the deadline."""
 
     def extend(self, members: list[Member], lesson: Lesson) -> list[Member]:
         """Bring the members that the folds gave up to date with a lesson of all the labels."""

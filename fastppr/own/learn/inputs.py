@@ -9,9 +9,9 @@ from torch import Tensor
 
 import fastppr
 from fastppr import Graph, SparseFeatures, training
-from fastppr.data import Dataset
 from fastppr.data.dataset import FeatureArray
-from fastppr.models.mlp import matmul
+from fastppr.models.mlp import Features
+from fastppr.training.protocol import prepared_features
 
 # Training on few labels looks at this many nodes for each label, and at no fewer than the least.
 NODES_PER_LABEL, LEAST_NODES = 20, 3000
@@ -41,39 +41,30 @@ class Inputs:
         return torch.tensor(values, dtype=kind, device=self.device)
 
     @cached_property
-    def _prepared(self) -> tuple[Tensor | SparseFeatures, Graph]:
-        return training.model_inputs(Dataset("", self.adjacency, self.features), self.device)
+    def x(self) -> Features:
+        if self.features is None:
+            return self.tensor(np.zeros((self.nodes, 0)))
+        return prepared_features(self.features).to(self.device)
 
     @property
-    def x(self) -> Tensor | SparseFeatures:
-        return self._prepared[0]
+    def sparse(self) -> bool:
+        return isinstance(self.x, SparseFeatures)
 
     @cached_property
     def graph(self) -> Graph:
         """With loops and symmetric normalisation, as in APPNP."""
-        return self._prepared[1] if self.width else Graph(self.adjacency).to(self.device)
+        return Graph(self.adjacency).to(self.device)
+
+    @cached_property
+    def means(self) -> Graph:
+        """One step gives each node the mean over the nodes that have an edge to it."""
+        return Graph(self.adjacency, self_loops="none", normalize="target").to(self.device)
 
     @cached_property
     def centre(self) -> np.ndarray:
         """The mean [D] of the features."""
         mean = [] if self.features is None else self.features.mean(axis=0)
         return np.asarray(mean, np.float32)
-
-    @cached_property
-    def _means(self) -> Graph:
-        return Graph(self.adjacency, self_loops="none", normalize="target").to(self.device)
-
-    def mean(self, h: Tensor) -> Tensor:
-        """For each node, the mean of h [N, F] over the nodes that have an edge to it."""
-        return fastppr.propagate(h, self._means, (0.0, 1.0))
-
-    def times(self, weight: Tensor, dropout: float = 0.0) -> Tensor:
-        """The features times weight [D, F]. Only sparse features are subject to `dropout`."""
-        if not self.width:
-            return weight.new_zeros(self.nodes, weight.shape[1])
-        if isinstance(self.x, SparseFeatures):
-            return fastppr.sparse_linear(self.x, weight, dropout)
-        return matmul(self.x, weight)
 
     def near(self, seeds: np.ndarray) -> tuple["Inputs", np.ndarray]:
         """The part of the graph that matters most to the nodes `seeds`, and its nodes' ids."""

@@ -6,9 +6,8 @@ import numpy as np
 
 from fastppr.own.choice import Choice
 from fastppr.own.learn.candidate import Candidate
-from fastppr.own.learn.descent import Descent
+from fastppr.own.learn.descent import Descent, Named
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.learn.named import Named
 from fastppr.own.learn.propagation import STEPS, Propagation
 from fastppr.own.learn.ridge import Ridge
 from fastppr.settings import AUTO, PROPAGATION, settings_for
@@ -56,6 +55,6 @@ def _automatic(inputs: Inputs, known: np.ndarray) -> list[Candidate]:
         Ridge("linear on PageRank means", "smoothed", 0.5, inputs, known),
         Ridge(means, "neighbour means", 0.5, inputs, known),
         light,
-        replace(heavy, penalty=0.1, feature_dropout=0.5),
+        replace(heavy, penalty=0.1, feature_dropout=0.5 if heavy.inputs.sparse else 0.0),
         *hops,
     ]

@@ -26,7 +26,7 @@ class Propagation:
     def name(self) -> str:
         return f"label propagation, alpha {self.alpha:g}"
 
-    def fit(self, lesson: Lesson) -> Member:
+    def learn(self, lesson: Lesson) -> Member:
         return Member("propagation", {"K": self.K, "alpha": self.alpha}, factor_without_labels=0)
 
     def extend(self, members: list[Member], lesson: Lesson) -> list[Member]:
@@ -43,8 +43,8 @@ def _seeds(inputs: Inputs, labels: np.ndarray) -> Tensor:
 
 def _shares(spread: Tensor, reached: Tensor, labels: np.ndarray) -> Tensor:
     """Rows that sum to 1. A node that was not reached gets the frequencies of the classes."""
-    counts = spread.new_tensor(np.bincount(labels[labels >= 0], minlength=spread.shape[1]))
-    spread = torch.where(reached[:, None], spread, counts)
+    counts = np.bincount(labels[labels >= 0], minlength=spread.shape[1])
+    spread = torch.where(reached[:, None], spread, torch.from_numpy(counts).to(spread))
     return spread / spread.sum(1, keepdim=True).clamp(min=FAINTEST)
 
 

@@ -2,14 +2,15 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from fastppr.own.learn import networks
 from fastppr.own.learn.candidate import Lesson
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.learn.networks import NETWORKS, Query
 from fastppr.own.member import Member
 
 COLUMNS = 64  # The Gram matrix is computed this many columns at a time, to bound the memory.
@@ -30,7 +31,7 @@ class Ridge:
     known: np.ndarray
     _columns: list[Tensor] = field(default_factory=list)  # Those of the Gram matrix so far.
 
-    def fit(self, lesson: Lesson) -> Member:
+    def learn(self, lesson: Lesson) -> Member:
         rows = self.inputs.tensor(np.searchsorted(self.known, lesson.train))
         gram, classes = self._gram(lesson)[rows][:, rows].double(), self.inputs.classes
         labels = self.inputs.tensor(lesson.labels[lesson.train])
@@ -41,27 +42,36 @@ class Ridge:
         gram.diagonal().add_(self.penalty)
         dual = torch.cholesky_solve(targets, torch.linalg.cholesky(gram)) / lengths
         weights = self._transposed(lesson.train, (dual / lengths.mean()).float())
-        centre = np.zeros(self.inputs.width, np.float32)
-        return Member(self.kind, {}, [centre] + [weight.cpu().numpy() for weight in weights])
+        return Member(self.kind, {}, [self._centre] + [w.cpu().numpy() for w in weights.values()])
 
     def extend(self, members: list[Member], lesson: Lesson) -> list[Member]:
-        return [self.fit(lesson)]
+        return [self.learn(lesson)]
 
-    def _product(self, weights: list[Tensor], nodes: np.ndarray) -> Tensor:
-        query = Query(
-            self.inputs, weights[0].new_zeros(self.inputs.width), self.inputs.tensor(nodes)
-        )
-        return NETWORKS[self.kind](weights, query)
+    @property
+    def _centre(self) -> np.ndarray:
+        return np.zeros(self.inputs.width, np.float32)
+
+    @cached_property
+    def _network(self) -> nn.Module:
+        return networks.build(self.kind, self.inputs, self._centre)
+
+    def _product(self, weights: dict[str, Tensor], nodes: np.ndarray) -> Tensor:
+        """Z[nodes] times the `weights`, which stand in for the parameters, at any width."""
+        arguments = *networks.arguments(self.kind, self.inputs), self.inputs.tensor(nodes)
+        return torch.func.functional_call(self._network, weights, arguments)
 
     @torch.enable_grad()
-    def _transposed(self, nodes: np.ndarray, values: Tensor) -> list[Tensor]:
-        """Z[nodes]ᵀ times values [len(nodes), F], in the shapes of the network's weights."""
-        shapes = NETWORKS[self.kind].shapes(self.inputs.width, values.shape[1])
-        zeros = [values.new_zeros(shape).requires_grad_() for shape in shapes]
-        return list(torch.autograd.grad(self._product(zeros, nodes), zeros, values))
+    def _transposed(self, nodes: np.ndarray, values: Tensor) -> dict[str, Tensor]:
+        """Z[nodes]ᵀ times values [len(nodes), F], split as the network's parameters are."""
+        zeros = {
+            name: values.new_zeros(len(parameter), values.shape[1]).requires_grad_()
+            for name, parameter in self._network.named_parameters()
+        }
+        found = torch.autograd.grad(self._product(zeros, nodes), list(zeros.values()), values)
+        return dict(zip(zeros, found, strict=True))
 
     def _gram(self, lesson: Lesson) -> Tensor:
-        blocks = torch.eye(len(self.known), device=self.inputs.device).split(COLUMNS, 1)
+        blocks = self.inputs.tensor(np.eye(len(self.known))).split(COLUMNS, 1)
         for block in blocks[len(self._columns) :]:
             if time.monotonic() > lesson.last_deadline:
                 raise TimeoutError

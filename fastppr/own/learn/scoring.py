@@ -6,15 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastppr.own.learn import named, propagation
+from fastppr import training
+from fastppr.own.learn import networks, propagation
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.learn.networks import NETWORKS, Query
 from fastppr.own.member import Member
-
-
-def reads_labels(member: Member) -> bool:
-    """Whether a network's scores depend on the labels that it is shown."""
-    return member.kind in NETWORKS and NETWORKS[member.kind].reads_labels
 
 
 @torch.no_grad()
@@ -28,14 +23,10 @@ def scores(inputs: Inputs, member: Member, labels: np.ndarray) -> Tensor:
             return propagation.scores(inputs, member, labels)
         case "clamped propagation":
             return propagation.clamped_scores(inputs, member, labels)
-        case "named":
-            return named.scores(inputs, member, labels)
         case "constant":
             return inputs.tensor(member.weights[0]).expand(inputs.nodes, inputs.classes)
-    known = np.flatnonzero(labels >= 0)
-    shown = inputs.tensor(known), inputs.tensor(labels[known])
-    centre, *weights = [inputs.tensor(weight) for weight in member.weights]
-    return NETWORKS[member.kind](weights, Query(inputs, centre, shown=shown))
+    network = networks.restore(member, inputs)
+    return training.predict(network, networks.arguments(member.kind, inputs, labels))
 
 
 def probabilities(inputs: Inputs, members: Sequence[Member], labels: np.ndarray) -> np.ndarray:

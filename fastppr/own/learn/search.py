@@ -15,8 +15,9 @@ from fastppr.own.holdout import without
 from fastppr.own.learn import blend
 from fastppr.own.learn.candidate import Candidate, Lesson
 from fastppr.own.learn.inputs import Inputs
+from fastppr.own.learn.networks import READS_LABELS
 from fastppr.own.learn.portfolio import candidates
-from fastppr.own.learn.scoring import reads_labels, scores
+from fastppr.own.learn.scoring import scores
 from fastppr.own.member import Compared, Member
 from fastppr.settings import AUTO, MODELS
 
@@ -24,7 +25,7 @@ COMPARING = 0.75  # Comparing may take this share of the time limit, and extendi
 
 
 @dataclass(eq=False)
-class _Trial:
+class _Attempt:
     """A candidate's members, one for each fold, and their scores on the folds they did not see."""
 
     candidate: Candidate
@@ -58,7 +59,7 @@ class Search:
         self._inputs, self._choice, self._seed = inputs, choice, seed
         self._progress, self._on_epoch = progress, on_epoch
         self._candidates = candidates(inputs, choice, known)
-        self._trials: list[_Trial] = []
+        self._attempts: list[_Attempt] = []
         self._offset: list[Member] = []
         self.compared: list[Compared] = []
         self.notes: list[str] = []
@@ -89,9 +90,11 @@ class Search:
             # A candidate may take half the time that is left, and the last one all of it.
             last = candidate is self._candidates[-1]
             seconds = (end - time.monotonic()) / (1 if last else 2)
-            errors = [1 - (trial.accuracy(answers) or 0) for trial in self._trials]
+            errors = [1 - (attempt.accuracy(answers) or 0) for attempt in self._attempts]
             with suppress(TimeoutError):
-                self._trials.append(self._try(candidate, labels, folds, seconds, min([1, *errors])))
+                self._attempts.append(
+                    self._try(candidate, labels, folds, seconds, min([1, *errors]))
+                )
         if self._choice.model == AUTO:
             self._blend(labels, answers)
         else:
@@ -104,10 +107,10 @@ class Search:
         self._bar.set_description("learning from all labels")
         none, end = np.zeros(0, int), self._start + self._seconds
         lesson = Lesson(labels, none, none, end, on_epoch=self._tick)
-        for trial in self._trials:
-            if trial.factor:
+        for attempt in self._attempts:
+            if attempt.factor:
                 torch.manual_seed(self._seed)
-                trial.members = trial.candidate.extend(trial.members, lesson)
+                attempt.members = attempt.candidate.extend(attempt.members, lesson)
         self._bar.update()
         return self._members()
 
@@ -123,22 +126,22 @@ class Search:
         folds: list[np.ndarray],
         seconds: float,
         error_to_beat: float,
-    ) -> _Trial:
+    ) -> _Attempt:
         self._bar.set_description(candidate.name)
-        trial, start = _Trial(candidate), time.monotonic()
+        attempt, start = _Attempt(candidate), time.monotonic()
         for number, fold in enumerate(folds, 1):
             shown, deadline = without(labels, fold), start + seconds * number / len(folds)
             lesson = Lesson(
                 shown, fold, labels[fold], deadline, error_to_beat, self._tick, start + seconds
             )
-            trial.members.append(member := candidate.fit(lesson))
+            attempt.members.append(member := candidate.learn(lesson))
             found = alone = self._scores(member, shown, fold)
-            if reads_labels(member) and member.factor_without_labels and self._inputs.width:
+            if member.kind == READS_LABELS and self._inputs.width:
                 alone = self._scores(member, np.full_like(shown, -1), fold)
-            trial.scores.append(found)
-            trial.scores_without_labels.append(alone)
+            attempt.scores.append(found)
+            attempt.scores_without_labels.append(alone)
             self._bar.update()
-        return trial
+        return attempt
 
     def _scores(self, member: Member, shown: np.ndarray, fold: np.ndarray) -> np.ndarray:
         return scores(self._inputs, member, shown)[self._inputs.tensor(fold)].cpu().numpy()
@@ -147,25 +150,25 @@ class Search:
         """Find one blend for this graph, and one for graphs that have none of its labels."""
         offset = np.log1p(np.bincount(labels[labels >= 0], minlength=self._inputs.classes))
         offset -= offset.mean()
-        trials = self._trials
-        factors, extra = _factors(trials, answers, offset)
-        for trial, factor in zip(trials, factors, strict=True):
-            trial.factor = factor
-        alone = [trial for trial in trials if trial.members[0].factor_without_labels]
+        attempts = self._attempts
+        factors, extra = _factors(attempts, answers, offset)
+        for attempt, factor in zip(attempts, factors, strict=True):
+            attempt.factor = factor
+        alone = [attempt for attempt in attempts if attempt.members[0].factor_without_labels]
         extra_alone = 1.0
         if alone and self._inputs.width:
             factors, extra_alone = _factors(alone, answers, offset, with_labels=False)
-            for trial, factor in zip(alone, factors, strict=True):
-                trial.factor_without_labels = factor
+            for attempt, factor in zip(alone, factors, strict=True):
+                attempt.factor_without_labels = factor
         self._offset = [Member("constant", {}, [offset.astype(np.float32)], extra, extra_alone)]
 
     def _keep_best(self, answers: np.ndarray) -> None:
         """Keep the candidate that makes the answers likeliest once it is calibrated."""
         flat, least = np.zeros(self._inputs.classes), math.inf
-        for trial in self._trials:
-            (factor,), _ = _factors([trial], answers, flat)
-            if (loss := blend.loss(factor * np.concatenate(trial.scores), answers)) < least:
-                best, best_factor, least = trial, factor, loss
+        for attempt in self._attempts:
+            (factor,), _ = _factors([attempt], answers, flat)
+            if (loss := blend.loss(factor * np.concatenate(attempt.scores), answers)) < least:
+                best, best_factor, least = attempt, factor, loss
         best.factor = best_factor
         best.factor_without_labels = best_factor * best.members[0].factor_without_labels
 
@@ -173,21 +176,21 @@ class Search:
         return self._offset + [
             replace(
                 member,
-                factor=trial.factor / len(trial.members),
-                factor_without_labels=trial.factor_without_labels / len(trial.members),
+                factor=attempt.factor / len(attempt.members),
+                factor_without_labels=attempt.factor_without_labels / len(attempt.members),
             )
-            for trial in self._trials
-            for member in trial.members
-            if trial.factor or trial.factor_without_labels
+            for attempt in self._attempts
+            for member in attempt.members
+            if attempt.factor or attempt.factor_without_labels
         ]
 
     def _report(self, answers: np.ndarray) -> None:
-        sizes = [t.factor * blend.spread(np.concatenate(t.scores)) for t in self._trials]
-        for trial, size in zip(self._trials, sizes, strict=True):
-            name, share = trial.candidate.name, size / (sum(sizes) or 1)
+        sizes = [a.factor * blend.spread(np.concatenate(a.scores)) for a in self._attempts]
+        for attempt, size in zip(self._attempts, sizes, strict=True):
+            name, share = attempt.candidate.name, size / (sum(sizes) or 1)
             remark = "" if len(answers) else "not judged"
-            self.compared.append(Compared(name, trial.accuracy(answers), share, remark))
-        tried = [trial.candidate for trial in self._trials]
+            self.compared.append(Compared(name, attempt.accuracy(answers), share, remark))
+        tried = [attempt.candidate for attempt in self._attempts]
         for name in (candidate.name for candidate in self._candidates if candidate not in tried):
             self.compared.append(Compared(name, None, 0, "not tried in the time limit"))
         self.notes.append(f"accuracy of each candidate on {len(answers):,} validation labels:")
@@ -195,13 +198,15 @@ class Search:
 
 
 def _factors(
-    trials: list[_Trial], answers: np.ndarray, offset: np.ndarray, with_labels: bool = True
+    attempts: list[_Attempt], answers: np.ndarray, offset: np.ndarray, with_labels: bool = True
 ) -> tuple[list[float], float]:
-    """What to multiply each trial's scores by, and the offset."""
-    pooled = [np.concatenate(t.scores if with_labels else t.scores_without_labels) for t in trials]
+    """What to multiply each attempt's scores by, and the offset."""
+    pooled = [
+        np.concatenate(a.scores if with_labels else a.scores_without_labels) for a in attempts
+    ]
     spreads = np.array([blend.spread(part) for part in pooled])
     # The label propagations are so alike that they share one vote.
-    alike = np.array([trial.members[0].kind == "propagation" for trial in trials])
+    alike = np.array([attempt.members[0].kind == "propagation" for attempt in attempts])
     votes = np.where(alike, 1 / max(alike.sum(), 1), 1)
     weights, extra = blend.weigh(np.stack(pooled) / spreads[:, None, None], answers, offset, votes)
     return (weights / spreads).tolist(), float(extra)

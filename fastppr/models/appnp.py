@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import fastppr
 from fastppr import Graph
-from fastppr.models.mlp import FeatureTensor, matmul
+from fastppr.models.mlp import Features, matmul
 
 # The most entries of the PPR matrix that PPNP keeps for one set of nodes (128 MiB in float32).
 MAX_PPR_ENTRIES = 1 << 25
@@ -30,7 +30,7 @@ class APPNP(nn.Module):
         self.K, self.alpha, self.edge_dropout = K, alpha, edge_dropout
         self.capturable = getattr(predictor, "capturable", False)
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         p = self.edge_dropout if self.training else 0.0
         return fastppr.appnp(self.predictor(x), graph, self.K, self.alpha, p)
 
@@ -53,13 +53,13 @@ class PPNP(nn.Module):
         self.predictor = predictor
         self.alpha, self.edge_dropout = alpha, edge_dropout
 
-    def forward(self, x: FeatureTensor, graph: Graph) -> Tensor:
+    def forward(self, x: Features, graph: Graph) -> Tensor:
         h = self.predictor(x)
         if self.training:
             h = h * fastppr.dropout(h.new_ones(len(h), 1), self.edge_dropout)
         return fastppr.ppnp(h, graph, self.alpha)
 
-    def restrict(self, x: FeatureTensor, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
+    def restrict(self, x: Features, graph: Graph, index: Tensor) -> Callable[[], Tensor]:
         """A function for the logits of the nodes in `index`."""
         if len(index) * graph.num_nodes > MAX_PPR_ENTRIES:
             return lambda: self(x, graph)[index]
