@@ -11,7 +11,7 @@ from ._core import checks, graph_cache, graph_formats
 from ._core.node_names import NodeNames
 from ._core.normalize import RULES, fixed_operator
 from ._core.operator import Operator
-from ._core.stored import check_format
+from ._core.stored import check_format, for_any_process
 from ._core.structure import Structure
 from ._core.topology import MAX_NODES, SELF_LOOPS, check_limits
 from ._core.torch_compat import eager_only
@@ -196,7 +196,7 @@ class Graph:
         self._operator.prepare()
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Any:
         arguments: dict[str, Any] = {
             "edges": self.edges,  # copies: multiprocessing moves what it pickles
             "num_nodes": self.num_nodes,
@@ -205,8 +205,9 @@ class Graph:
             "normalize": self.normalize,
         }
         if self.names is None:
-            return {"format": 1, "arguments": arguments}
-        return {"format": FORMAT_VERSION, "arguments": {**arguments, "names": list(self.names)}}
+            return for_any_process({"format": 1, "arguments": arguments})
+        arguments["names"] = list(self.names)
+        return for_any_process({"format": FORMAT_VERSION, "arguments": arguments})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, FORMAT_VERSION)

@@ -13,7 +13,7 @@ import torch.multiprocessing as mp
 from torch.utils.dlpack import to_dlpack
 from torch.utils.flop_counter import FlopCounterMode
 
-from fastppr import SparseFeatures
+from fastppr import Graph, SparseFeatures
 
 DENSE = torch.eye(4, 100)
 REFUSED = """
@@ -89,16 +89,20 @@ def send_back(queue, received, *values):
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
-def test_they_reach_a_new_process_and_come_back(method):
+def test_features_and_graphs_reach_a_new_process_and_come_back(method):
     x, context = SparseFeatures(DENSE), mp.get_context(method)
-    sent = (x, x.t(), x[1], x[1:3], SparseFeatures(DENSE + 1), x.clone().requires_grad_())
+    features = (x, x.t(), x[1], x[1:3], SparseFeatures(DENSE + 1), x.clone().requires_grad_())
+    graphs = [Graph([[0, 1], [1, 2]], 3, [2.0, 3.0], names=names) for names in (None, [*"abc"])]
     queue, received = context.Queue(), context.Event()
-    child = context.Process(target=send_back, args=(queue, received, *sent))
+    child = context.Process(target=send_back, args=(queue, received, features, graphs))
     child.start()
     try:
-        returned = queue.get(timeout=60)
+        returned, returned_graphs = queue.get(timeout=60)
     finally:
         received.set()
         child.join()
     assert isinstance(returned[0], SparseFeatures) and returned[0].nnz == 4
-    assert all(torch.equal(*pair) for pair in zip(returned, sent, strict=True))
+    assert all(torch.equal(*pair) for pair in zip(returned, features, strict=True))
+    assert [graph.names for graph in returned_graphs] == [None, ("a", "b", "c")]
+    for graph in returned_graphs:
+        assert graph.edges.tolist() == [[0, 1], [1, 2]] and graph.edge_weight.tolist() == [2, 3]
