@@ -1,6 +1,7 @@
 """How time grows with the work and falls with threads, and how long starting takes."""
 
 import argparse
+import json
 import subprocess
 import sys
 from functools import partial
@@ -8,8 +9,6 @@ from functools import partial
 import torch
 
 import fastppr
-from fastppr import data, training
-from fastppr.settings import settings_for
 
 from . import measure, workloads
 
@@ -61,37 +60,35 @@ def threads(args: argparse.Namespace) -> None:
     table.summarise()
 
 
-def busy(args: argparse.Namespace) -> None:
-    """A training epoch beside one busy process, on --threads threads against one."""
+def _python(*arguments: str) -> str:
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
-    def train(problem: training.Problem, epochs: int, threads: int) -> None:
-        torch.set_num_threads(threads)
-        settings = settings_for("appnp", max_epochs=epochs, patience=epochs)
-        training.train(problem, settings, data.paper_split(problem.dataset))
+
+def busy(args: argparse.Namespace) -> None:
+    """An epoch of `fastppr train` beside one busy process, on --threads threads against one."""
+
+    def epoch(name: str, epochs: int, threads: int) -> float:
+        options = f"--max-epochs {epochs} --patience {epochs} --threads {threads} --json".split()
+        return json.loads(_python("-m", "fastppr", "train", name, *options))["ms_per_epoch"]
 
     table = measure.Table("dataset", "one thread, ms", f"{args.threads} threads / one")
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
         try:
-            for name, epochs in (("demo", 400), ("cora_ml", 300), ("pubmed", 60)):
-                run = partial(train, training.Problem(data.load(name)), epochs)
-                calls = {"one": partial(run, 1), "many": partial(run, args.threads)}
-                one, many = measure.race(calls, rounds=2).values()
-                table.add(name, one / epochs, many / one)
+            for name, epochs in (("demo", 600), ("cora_ml", 400), ("pubmed", 100)):
+                rounds = [[epoch(name, epochs, n) for n in (1, args.threads)] for _ in range(2)]
+                one, many = map(min, zip(*rounds, strict=True))
+                table.add(name, one, many / one)
         finally:
             other.kill()
 
 
 def startup(args: argparse.Namespace) -> None:
     """Importing the core after torch, and the command line's help."""
-
-    def python(*arguments: str) -> str:
-        return subprocess.run(
-            [sys.executable, *arguments], capture_output=True, check=True, text=True
-        ).stdout
-
     table = measure.Table("what", "ms")
     timer = "import torch; from time import time; t = time(); import fastppr; print(time() - t)"
-    table.add("`import fastppr`", 1000 * min(float(python("-c", timer)) for _ in range(3)))
+    table.add("`import fastppr`", 1000 * min(float(_python("-c", timer)) for _ in range(3)))
     table.add(
-        "`fastppr --help`", *measure.race({"": partial(python, "-m", "fastppr", "--help")}).values()
+        "`fastppr --help`",
+        *measure.race({"": partial(_python, "-m", "fastppr", "--help")}).values(),
     )

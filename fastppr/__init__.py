@@ -5,6 +5,7 @@ Importing the package loads the core, which registers what `torch.load`, `torch.
 """
 
 import importlib.util
+import itertools
 import os
 import sys
 from typing import TYPE_CHECKING, Any
@@ -37,7 +38,12 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *_MODULES})
 
 
-# The command line alone puts off loading torch, so that it shows help and usage errors at once.
-_program = sys.orig_argv[-len(sys.argv) :][:1]  # the script's path, or the module after -m
-if [os.path.basename(path) for path in _program] != ["fastppr"]:
+def _is_the_command_line() -> bool:
+    if sys.argv[:1] == ["-m"]:  # Python is still looking for the module that it is to run
+        return ("-m", "fastppr") in itertools.pairwise(sys.orig_argv)
+    return os.path.basename(getattr(sys.modules["__main__"], "__file__", "")) == "fastppr"
+
+
+# It alone puts off loading torch, so that it shows help at once and can set OpenMP's wait policy.
+if not _is_the_command_line():
     _load_core()

@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 
 from fastppr._arguments import named_as_flags
 
+from . import threads
+
 COMMANDS = {
     "train": "train a node classifier on a named dataset or on your own files",
     "predict": "label a graph with a model saved by train",
@@ -23,25 +25,6 @@ COMMANDS = {
     "study": "reproduce a study of Predict then Propagate or Deeper Insights",
     "info": "report how the kernels were built",
 }
-
-
-MOST_THREADS = 1024
-
-
-def _thread_count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= MOST_THREADS):
-        raise argparse.ArgumentTypeError(
-            f"expected a number from 1 to {MOST_THREADS}, got {text!r}"
-        )
-    return int(text)
-
-
-def _use_threads(count: int) -> None:
-    import pyarrow
-    import torch
-
-    torch.set_num_threads(count)
-    pyarrow.set_cpu_count(count)
 
 
 class _Stopped(KeyboardInterrupt):
@@ -77,16 +60,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
-        command.add_argument(
-            "--threads", type=_thread_count, metavar="N", help="CPU threads (default: all cores)"
-        )
+        threads.add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     try:
         with _stopping_cleanly(), named_as_flags():
-            if args.threads is not None:
-                _use_threads(args.threads)
+            threads.use(args.threads)
             args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader left, as `head` does; keep the flush at exit quiet too

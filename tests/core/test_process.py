@@ -85,6 +85,30 @@ def test_stored_files_load_when_fastppr_is_imported_before_torch():
     assert done.returncode == 0, done.stderr
 
 
+def test_the_core_is_loaded_whatever_a_scripts_arguments_are():
+    code = "import sys; del sys.argv[1:]; import fastppr, torch; torch.ops.fastppr.chain"
+    done = subprocess.run([sys.executable, "-c", code, "-m", "fastppr"], capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has threads")
+@pytest.mark.parametrize(
+    ("running", "chosen", "sleeps"), [(1, None, False), (2, None, True), (2, "active", False)]
+)
+def test_the_commands_threads_sleep_only_on_shared_cores(tmp_path, running, chosen, sleeps):
+    (tmp_path / "load").write_text(f"0.5 0.5 0.5 {running}/200 999")
+    (tmp_path / "fastppr").write_text(
+        "import pathlib; from fastppr.cli import main, threads\n"
+        "threads.LOAD = pathlib.Path('load'); main(['info'])"
+    )
+    environment = {k: v for k, v in os.environ.items() if "OMP_" not in k}
+    environment |= {"OMP_DISPLAY_ENV": "verbose"} | ({"OMP_WAIT_POLICY": chosen} if chosen else {})
+    command = [sys.executable, "fastppr"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "GOMP_SPINCOUNT" in done.stderr, done.stderr
+    assert ("GOMP_SPINCOUNT = '0'" in done.stderr) == sleeps
+
+
 @pytest.mark.parametrize(
     ("membership", "files"),
     [
