@@ -26,7 +26,6 @@ PARTS = {
     "targets": "New graphs, training epochs, a star and preparation",
     "pyg": "Speed against PyG",
     "profile": "Nsight Compute's view of a step",
-    "kernels": "Machine code and busy threads",
     "cpu": "The CPU's scaling",
 }
 MOST_SECONDS = 470  # for one part

@@ -15,8 +15,8 @@ from . import cases
 from .commands import TINY
 
 LEGEND = """
-Ten steps, forward plus backward, float32, on the CPU with {instruction_set}. On the large graphs,
-the ratio to the loop at the most threads should be as good as at two."""
+Ten steps, forward plus backward, float32, on the CPU with {instruction_set}. The target is a
+geometric mean of 4× the loop and 2× everywhere, at any number of threads."""
 
 
 def suite() -> Iterator[cases.Case]:

@@ -4,9 +4,7 @@ import contextlib
 import ctypes
 import functools
 import re
-import subprocess
 import sys
-import tempfile
 import weakref
 from ctypes import POINTER, byref, c_float, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -18,7 +16,7 @@ from torch import Tensor
 from .. import measure, rivals
 from . import cases
 from .cases import DEVICE
-from .commands import ROOT, TINY, attempt
+from .commands import TINY, attempt
 
 # The values of cusparse.h and library_types.h.
 ALGORITHMS = {1: 4, 2: 6, 3: 12}  # CUSPARSE_SPMM_CSR_ALG1, 2 and 3
@@ -39,13 +37,7 @@ PARAMETERS = {
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    """The cuSPARSE that torch uses. A rehearsal without a GPU compiles a stand-in."""
-    if DEVICE == "cpu":
-        source = ROOT / "tests" / "native" / "cusparse_on_host.cpp"
-        with tempfile.TemporaryDirectory() as folder:
-            path = f"{folder}/stand_in.so"
-            subprocess.run(["c++", "-O1", "-shared", "-fPIC", source, "-o", path], check=True)
-            return ctypes.CDLL(path)
+    """The cuSPARSE that torch uses."""
     one = torch.ones(1, 1, device=DEVICE)
     one.to_sparse_csr() @ one  # makes torch load it
     return ctypes.CDLL(re.findall(r"/.*libcusparse\.so.*", Path("/proc/self/maps").read_text())[0])
@@ -98,8 +90,7 @@ class Steps:
 
     def _product(self, name: str, x: Tensor, y: Tensor, last: object) -> None:
         """Calls one of the three functions for y = (1 - α) · matrix · x + α · y."""
-        stream = torch.cuda.current_stream().cuda_stream if x.is_cuda else None
-        call("SetStream", handle(), stream)
+        call("SetStream", handle(), torch.cuda.current_stream().cuda_stream)
         a, b = map(byref, self.factors)
         operands = (a, self.matrix, self._described(x), b, self._described(y))
         call(name, handle(), AS_IS, AS_IS, *operands, FLOAT32, self.algorithm, last)
@@ -128,6 +119,8 @@ class Linear(torch.autograd.Function):
 
 def tuned(loop: rivals.LibraryLoop, h: Tensor, capture: bool) -> tuple[int, measure.Call]:
     """The fastest algorithm on the loop's matrices, and its forward plus backward, checked."""
+    if DEVICE == "cpu":  # a rehearsal
+        return 0, measure.with_backward(loop.layer(h), h)
     calls = {}
     for algorithm in ALGORITHMS:
         with contextlib.suppress(NotImplementedError):

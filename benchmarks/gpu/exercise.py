@@ -30,12 +30,17 @@ def every_kernel() -> None:
         for dropout, learned in itertools.product((0, 0.5), (None, weight)):
             fastppr.appnp(h, graph, 2, 0.1, dropout, edge_weight=learned).sum().backward()
     _C.force_launch()
-    # Only a large undirected graph keeps its iterates in 16 bits.
-    pairs = torch.cat([edges, torch.randint(5000, (2, 10_000), device=DEVICE)], 1)
-    undirected = fastppr.Graph(torch.cat([pairs, pairs.flip(0)], 1), 5000)
-    for dtype, width, dropout in ((torch.bfloat16, 11, 0.5), (torch.float16, 16, 0)):
-        h = torch.rand(5000, width, device=DEVICE, dtype=dtype).requires_grad_()
-        fastppr.appnp(h, undirected, 2, 0.1, dropout).sum().backward()
+    # Only a large undirected graph without hubs keeps its iterates in bfloat16.
+    pairs, weights = torch.randint(5000, (2, 10_000), device=DEVICE), torch.rand(10_000).to(DEVICE)
+    hub = torch.stack([pairs[0, :600], 0 * pairs[0, :600]])
+    plain = fastppr.Graph(torch.cat([pairs, hub], 1), 5000, undirected=True)
+    weighted = fastppr.Graph(pairs, 5000, weights, undirected=True)
+    for each, (width, dropout) in itertools.product((graph, plain, weighted), ((11, 0.5), (16, 0))):
+        h = torch.rand(each.num_nodes, width, device=DEVICE, dtype=torch.bfloat16).requires_grad_()
+        fastppr.appnp(h, each, 2, 0.1, dropout).sum().backward()
+    layer = fastppr.nn.APPNP(2, 0.1)
+    for _ in range(2):  # The second call compares the edges with those of the first.
+        layer(h, pairs, weights)
     h = torch.rand(nodes, 5, device=DEVICE)
     fastppr.label_propagation(h, graph, K=3)
     fastppr.ppnp(h, fastppr.Graph(torch.cat([edges, edges.flip(0)], 1)), 0.5)

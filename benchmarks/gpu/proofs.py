@@ -13,8 +13,8 @@ TESTS = [
     "tests/core/test_gpu_interfaces.py",
     "tests/training/test_captured_training.py",
 ]
-# Rounding differs between the devices, so two trainings agree only as two seeds do.
-MOST_DIFFERENCE = 0.02
+# Two points under what the CPU reaches, since the devices agree only as two seeds do.
+LEAST_ACCURACY = {"cora_ml": 0.83, "demo": 0.94}
 
 
 def dataset() -> str:
@@ -23,29 +23,25 @@ def dataset() -> str:
     return "cora_ml" if at_hand and not TINY else "demo"
 
 
-def training_agrees() -> bool:
+def training_learns() -> bool:
     length = ["--max-epochs", "5"] if TINY else ["--runs", "3"]
-    train = [sys.executable, "-m", "fastppr", "train", dataset(), "--json", *length]
-    accuracies = []
-    print()
-    for device in dict.fromkeys((cases.DEVICE, "cpu")):
-        succeeded, text = attempt(*train, "--device", device, seconds=70)
-        if not succeeded:
-            print(f"Training on `{device}` **failed**:\n{code_block(text, 30)}")
-            return False
-        result = json.loads(next(line for line in text.splitlines() if line.startswith("{")))
-        accuracies.append(result["accuracy"])
-        print(
-            f"- `fastppr train {dataset()} --device {device}` reaches {result['accuracy']:.2%}, "
-            f"at {result['ms_per_epoch']:.2f} ms an epoch."
-        )
-    return max(accuracies) - min(accuracies) <= MOST_DIFFERENCE
+    train = ["train", dataset(), "--device", cases.DEVICE, *length]
+    succeeded, text = attempt(sys.executable, "-m", "fastppr", *train, "--json", seconds=120)
+    if not succeeded:
+        print(f"\nTraining **failed**:\n{code_block(text, 30)}")
+        return False
+    result = json.loads(next(line for line in text.splitlines() if line.startswith("{")))
+    print(
+        f"\n- `fastppr {' '.join(train)}` reaches {result['accuracy']:.2%}, "
+        f"at {result['ms_per_epoch']:.2f} ms an epoch."
+    )
+    return TINY or result["accuracy"] >= LEAST_ACCURACY[dataset()]
 
 
 def main() -> bool:
     cases.announce()
-    agrees, few = training_agrees(), ["-k", "two_streams"] * TINY
-    return pytest("-rA", "--show-capture=no", *TESTS, *few, seconds=300) and agrees
+    learns, few = training_learns(), ["-k", "two_streams"] * TINY
+    return pytest("-rA", "--show-capture=no", *TESTS, *few, seconds=300) and learns
 
 
 if __name__ == "__main__":

@@ -8,17 +8,18 @@ import torch
 
 import fastppr
 import fastppr.nn
+from fastppr.graph import operator_of
 
 from .. import measure, rivals
 from ..workloads import Edges
-from . import cases, cusparse, layouts
+from . import cases, cusparse
 from .cases import DEVICE, ROUNDS, captured, training_call
 
 LEGEND = """
 Ten steps, forward plus backward, float32. A column with × is the rival's time over ours.
 
 - The first columns compare captured calls. cuSPARSE runs its best CSR algorithm. The target is a
-  geometric mean of 3× and 2× everywhere. "our order" also gives cuSPARSE our numbering of nodes.
+  geometric mean of 4× and 2× everywhere. "our order" also gives cuSPARSE our numbering of nodes.
 - The loop, the layer and "eager" are not captured. The loop's target is 5×, and 2.5× everywhere.
 - Dropout should cost at most 1.2 times ours. "half ×" is our float32 time over our bfloat16 time,
   which should reach 1.5× on the large graphs at widths of 40 and over."""
@@ -55,7 +56,8 @@ def compare(
 def prepare(on_host: Edges) -> cases.Row:
     edges = on_host.to(DEVICE)
     graph = cases.prepared(edges)
-    renumbered = edges._replace(index=layouts.row_of_each_node(graph)[edges.index])
+    _, _, _, rank, *_ = operator_of(graph).structure.layout(False).arrays  # see csrc/matrix.h
+    renumbered = edges._replace(index=rank.view(torch.int32).long()[edges.index])
     loops = [rivals.LibraryLoop(edges), rivals.LibraryLoop(renumbered)]
     return partial(compare, edges, graph, loops)
 

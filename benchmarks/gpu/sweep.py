@@ -18,6 +18,7 @@ CHOICES = {
     "chunk": (4, 8, 32),
     "flight": (4, 8),
     "prefetch": (0, 1),
+    "early": (0, 1),
 }
 LEGEND = """
 Ten steps, forward, captured. Each setting of `csrc/cuda/schedule.h` is varied in turn, and keeps

@@ -44,7 +44,7 @@ def preparation() -> None:
 
 
 def new_graphs() -> None:
-    """With a new `edge_index` on every call, the layer should be 2× PyG's at every size."""
+    """With a new `edge_index` on every call, the layer should be 3× PyG's, and 2× at worst."""
     family.fresh(argparse.Namespace(device=DEVICE), *[(300,)] * TINY)
 
 

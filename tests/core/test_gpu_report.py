@@ -3,13 +3,10 @@
 import sys
 from pathlib import Path
 
-import numpy as np
-import pytest
-
 sys.path.insert(0, str(Path(__file__).parents[2]))  # the benchmarks are not installed
 
 from benchmarks.gpu import __main__ as report
-from benchmarks.gpu import cases, kernels, layouts
+from benchmarks.gpu import cases
 from benchmarks.workloads import Edges
 
 SCRIPTS = {
@@ -46,16 +43,3 @@ def test_a_row_that_fails_loses_no_other(capsys):
     assert not cases.tabulate(graphs, prepare, "gain ×")
     printed = capsys.readouterr().out
     assert "| first | 1 | **failed**" in printed and printed.count("| 2 | 4.00 |") == 2
-
-
-@pytest.mark.parametrize(
-    ("rows", "length", "busy"), [(32, 8, "100%"), (8, 8, "25%"), (1, 48, "9%")]
-)
-def test_busy_threads_of_one_tile(rows, length, busy):
-    tiles = np.array([(0, 0, rows, length, -1)], layouts.TILE)
-    assert kernels.count_threads(tiles, 4, 132)[-2] == busy
-
-
-def test_gathers_count_as_in_flight_until_one_is_used():
-    code = ["FADD R1", "LDG.E R2", "LDG.E.128 R4", "@P0 LDG.E.128 R8", "FADD R4", "LDG.E.128 R4"]
-    assert kernels.flight_in(code) == 2
