@@ -9,8 +9,8 @@
 #include "instructions.cuh"
 #endif
 
+#include <map>
 #include <stdexcept>
-#include <vector>
 
 #include "../jobs.h"
 #include "schedule.h"
@@ -36,7 +36,8 @@ class Queue {
   // All kernels lie in one image, so any one stands for them all.
   template <class Argument>
   Gpu gpu(void (*kernel)(Argument)) const {
-    Gpu& gpu = remembered();
+    thread_local std::map<int, Gpu> known;
+    Gpu& gpu = known[device_];
     if (gpu.multiprocessors > 0) return gpu;
     int multiprocessors = 0, driver = 0;
     cudaFuncAttributes code;
@@ -67,12 +68,6 @@ class Queue {
   }
 
  private:
-  Gpu& remembered() const {
-    thread_local std::vector<Gpu> gpus;
-    if (size_t(device_) >= gpus.size()) gpus.resize(device_ + 1);
-    return gpus[device_];
-  }
-
   void check(cudaError_t status) const {
     if (status == cudaSuccess) return;
     const std::string message = "fastppr's CUDA kernels cannot run: " + explain(status, device_);

@@ -1,4 +1,4 @@
-"""All that differs on a GPU: streams, capture, copies and waits."""
+"""The calls into `torch.cuda`: streams, capture, copies and waits."""
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +8,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from .torch_compat import current_gpu, stream_handle
 
 _PRECISIONS = {torch.float32: False, torch.float64: True}
 _LEGACY_STREAM = 0  # the handle of torch's default stream, which CUDA refuses to capture
@@ -57,16 +59,12 @@ def launch(
         kernel((precision, torch.get_num_threads(), -1, 0), *arguments)
         return
     index = like.get_device()
-    where = (precision, 1, index, _stream_handle(index))
-    if index == torch._C._cuda_getDevice():
+    where = (precision, 1, index, stream_handle(index))
+    if index == current_gpu():
         kernel(where, *arguments)
     else:
         with torch.cuda.device(index):
             kernel(where, *arguments)
-
-
-def _stream_handle(index: int) -> int:
-    return torch._C._cuda_getCurrentRawStream(index)
 
 
 class Flag:
@@ -80,9 +78,8 @@ class Flag:
     def launch(self, kernel: Callable[..., Any], like: Tensor, *arguments: Any) -> None:
         """Runs a kernel that takes the word's address last. All must run on one stream."""
         on_gpu = not like.is_cpu
-        if (
-            on_gpu and self._pinned is None
-        ):  # A GPU can write to pinned memory, at the same address.
+        if on_gpu and self._pinned is None:
+            # A GPU can write to pinned memory, at the same address.
             self._pinned = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=True)
             self._word = ctypes.c_int32.from_address(self._pinned.data_ptr())
         launch(kernel, like, *arguments, ctypes.addressof(self._word), dtype=torch.float32)
@@ -144,7 +141,7 @@ class Shared:
         """
         if self._written is None:
             return
-        handle = _stream_handle(self._device.index)
+        handle = stream_handle(self._device.index)
         if handle != _LEGACY_STREAM and torch.cuda.is_current_stream_capturing():
             # It cannot wait for an event from outside, and need not: torch.cuda.graph has waited.
             replayed.add(self)

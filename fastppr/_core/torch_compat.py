@@ -208,6 +208,16 @@ def carrying_tangents() -> Any:
     return forward_ad._set_fwd_grad_enabled(True)
 
 
+def current_gpu() -> int:
+    """`torch.cuda.current_device()`, for a caller that has a tensor on a GPU already."""
+    return torch._C._cuda_getDevice()
+
+
+def stream_handle(gpu: int) -> int:
+    """`torch.cuda.current_stream(gpu).cuda_stream`, without making a `Stream` and a device."""
+    return torch._C._cuda_getCurrentRawStream(gpu)
+
+
 def base_of(x: Tensor) -> Tensor:
     """What a view was taken of. The two share a version counter, unless the base is sparse."""
     return x._base if x._base is not None and x._base.layout is torch.strided else x
