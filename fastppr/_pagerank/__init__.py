@@ -1,1 +1,1 @@
-"""What the PageRank functions share: queries, the local push, and batches with progress."""
+"""Personalized PageRank. `functions` reads `queries` into a `request`, which runs a `walk`."""

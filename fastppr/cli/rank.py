@@ -2,15 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+import fastppr
 from fastppr.cli import reading
-
-if TYPE_CHECKING:
-    from fastppr.functional.pagerank_rows import Request
-    from fastppr.own.table_writer import Batch
-    from fastppr.reading.cells import Cells
 
 DEFAULT_EPS = 1e-5
 
@@ -49,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
     from fastppr._files import check_writable
     from fastppr.own.outputs import check_output
-    from fastppr.own.table_writer import check_table_name, write_table
+    from fastppr.own.table_writer import Names, check_table_name, write_table
     from fastppr.reading import Options, join
     from fastppr.reading.cells import as_given
     from fastppr.reading.roles import find_nodes
@@ -71,30 +65,23 @@ def run(args: argparse.Namespace) -> None:
         return nodes
 
     seeds, among = nodes_in(args.seeds), nodes_in(args.among)
-    from fastppr._pagerank.queries import QueryReader  # torch loads only once the files are read
-    from fastppr.functional.pagerank_rows import Request, Walk, as_graph
-
-    reader, k = QueryReader(own.num_nodes, None), min(args.top, own.num_nodes)
-    queries = reader.queries(seeds, None)
-    factors = None if among is None else reader.among(np.unique(among))
-    eps = DEFAULT_EPS if args.eps is None else args.eps
-    walk = Walk(as_graph(own.adjacency), args.alpha, None if args.exact else eps)
-    request = Request(walk, queries, k, False, None, factors, args.exclude_neighbours)
-    lines = write_table(args.out, _batches(request, names))
-    print(f"wrote {lines:,} scores for {len(queries):,} seeds to {args.out}")
-
-
-def _batches(request: "Request", names: "Cells") -> Iterator["Batch"]:
-    """Each is written as it is computed, so that memory does not grow with the seeds."""
-    import numpy as np
-
-    from fastppr._pagerank.queries import join_ranges
-    from fastppr.own.table_writer import Names
-
-    for batch, rows in request.in_batches(progress=True):
-        yield {
-            "seed": Names(names, request.queries.nodes[batch].repeat(rows.lengths)),
-            "rank": join_ranges(np.ones_like(rows.lengths), rows.lengths + 1)[1],
-            "node": Names(names, rows.nodes),
-            "score": rows.scores,
+    seeds = np.arange(own.num_nodes) if seeds is None else seeds
+    batches = fastppr.pagerank_batches(  # torch loads only now, once the files are read
+        own.adjacency,
+        seeds,
+        args.top,
+        args.alpha,
+        None if args.exact else DEFAULT_EPS if args.eps is None else args.eps,
+        among=None if among is None else np.unique(among),
+        exclude="neighbours" if args.exclude_neighbours else None,
+    )
+    tables = (
+        {
+            "seed": Names(names, seeds[batch["query"]]),
+            "rank": batch["rank"],
+            "node": Names(names, batch["node"]),
+            "score": batch["score"],
         }
+        for batch in batches
+    )
+    print(f"wrote {write_table(args.out, tables):,} scores for {len(seeds):,} seeds to {args.out}")

@@ -16,7 +16,8 @@ from torch_geometric.data import Data
 from fastppr._core import checks, memory
 from fastppr._core.topology import MAX_NODES
 from fastppr._pagerank.queries import single_seeds
-from fastppr.functional.pagerank_rows import Request, Walk, as_graph
+from fastppr._pagerank.request import Request
+from fastppr._pagerank.walk import Walk, as_graph
 
 from .messages import overrides
 

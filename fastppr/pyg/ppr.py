@@ -8,7 +8,8 @@ from fastppr._core import checks
 from fastppr._core.topology import MAX_NODES
 from fastppr._core.torch_compat import eager_only
 from fastppr._pagerank.queries import QueryReader
-from fastppr.functional.pagerank_rows import Request, Walk, as_graph
+from fastppr._pagerank.request import Request
+from fastppr._pagerank.walk import Walk, as_graph
 
 # An entry is a node and a score while it is computed, then two nodes and a copy of one.
 BYTES_PER_ENTRY = 36

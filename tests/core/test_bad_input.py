@@ -80,7 +80,7 @@ CASES = [
     ("classes must be between", lambda: fastppr.label_propagation(torch.tensor([0, -1, 1]), GRAPH)),
     ("must sum to 1", lambda: fastppr.correct_and_smooth(H, torch.tensor([0]), [0], GRAPH)),
     ("seeds has node id 5", lambda: fastppr.personalized_pagerank(GRAPH, [5])),
-    ("k must be between 0 and 3", lambda: fastppr.top_pagerank(GRAPH, [0], 4)),
+    ("k must be between 0 and", lambda: fastppr.top_pagerank(GRAPH, [0], -1)),
     ("SciPy matrix, got a list", lambda: fastppr.SparseFeatures([[1.0]])),
     ("finite", lambda: fastppr.SparseFeatures(sp.eye(2) * INF)),
     (r"weight must have shape \[2, F\]", lambda: fastppr.sparse_linear(FEATURES, H)),

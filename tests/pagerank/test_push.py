@@ -12,8 +12,7 @@ import torch
 import fastppr
 from fastppr import Graph, pagerank_matrix, top_pagerank
 from fastppr._core import memory
-from fastppr._pagerank import batches
-from fastppr.functional import pagerank_rows
+from fastppr._pagerank import batches, request, walk
 
 N, ROUNDING = 300, 3e-7
 
@@ -132,15 +131,13 @@ def test_empty_and_extreme_requests(eps):
 
 
 def test_a_result_that_cannot_fit_is_refused_before_the_work(monkeypatch):
-    graph, asked, rows = ring(2_000_000), [], pagerank_rows.Walk.rows
+    graph, asked, rows = ring(2_000_000), [], walk.Walk.rows
     monkeypatch.setattr(memory, "limit", lambda: 2**29)
-    monkeypatch.setattr(
-        pagerank_rows.Walk, "rows", lambda *args: asked.append(len(args[1])) or rows(*args)
-    )
+    monkeypatch.setattr(walk.Walk, "rows", lambda *args: asked.append(len(args[1])) or rows(*args))
     for call in (pagerank_matrix, fastppr.personalized_pagerank, lambda g: top_pagerank(g, k=32)):
         with pytest.raises(MemoryError, match="a result of"):
             call(graph)
-    assert sum(asked) == pagerank_rows.SAMPLED_ROWS
+    assert sum(asked) == request.SAMPLED_ROWS
     assert pagerank_matrix(graph, range(1000)).shape == (1000, 2_000_000)  # its rows are short
 
 

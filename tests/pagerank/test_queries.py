@@ -6,7 +6,14 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from fastppr import Graph, models, pagerank_matrix, personalized_pagerank, top_pagerank
+from fastppr import (
+    Graph,
+    models,
+    pagerank_batches,
+    pagerank_matrix,
+    personalized_pagerank,
+    top_pagerank,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR")
 EITHER = pytest.mark.parametrize("eps", [None, 1e-8])
@@ -111,6 +118,22 @@ def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
 def test_a_bad_query_is_refused_with_its_cause(message, options):
     with pytest.raises((ValueError, TypeError), match=message):
         top_pagerank(WEB, k=3, eps=1e-3, **options)
+
+
+def test_k_is_ten_by_default_and_at_most_the_number_of_nodes():
+    assert top_pagerank(WEB, 0)[0].shape == (1, 10)
+    assert torch.equal(top_pagerank(WEB, 0, 10**12)[1], top_pagerank(WEB, 0, 40)[1])
+
+
+@EITHER
+def test_batches_list_the_rows_of_the_top(eps):
+    seeds = list(range(40)) * 3
+    batches = list(pagerank_batches(WEB, seeds, 5, eps=eps, among=range(30)))
+    table = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    scores, nodes = top_pagerank(WEB, seeds, 5, eps=eps, among=range(30))
+    assert len(batches) > 1 and len(table["node"]) == (scores > 0).sum()
+    assert np.array_equal(nodes[table["query"], table["rank"] - 1], table["node"])
+    assert np.array_equal(scores[table["query"], table["rank"] - 1], table["score"])
 
 
 def test_pprgo_asks_for_a_prepared_graph():

@@ -10,8 +10,8 @@ import networkx as nx
 import pandas as pd
 import pytest
 
+from fastppr._pagerank.request import Request
 from fastppr.cli import main
-from fastppr.functional.pagerank_rows import Request
 
 EDGES = 'source,target,weight\n007,=1+2,2\n=1+2,"a,b",1\n"a,b",007,4\n"a,b",zoë,1\n'
 

@@ -1,6 +1,7 @@
 """Personalized PageRank as networkx defines it: all scores, the best few, or a sparse matrix."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from torch import Tensor
 from fastppr._core import checks, memory
 from fastppr._core.topology import MAX_NODES
 from fastppr._core.torch_compat import eager_only
-from fastppr._pagerank.queries import QueryReader
 from fastppr.graph import Graph, names_of
 
-from .pagerank_rows import Request, Walk, as_graph
+from .queries import QueryReader, join_ranges
+from .request import Request
+from .walk import Walk, as_graph
 
 
 def _reader(graph: Graph) -> QueryReader:
@@ -21,8 +23,16 @@ def _reader(graph: Graph) -> QueryReader:
 
 
 def _request(
-    walk: Walk, k: int, *, by_node: bool, seeds: Any, reset: Any, among: Any, exclude: Any
+    walk: Walk,
+    seeds: Any,
+    k: int | None,
+    by_node: bool,
+    *,
+    reset: Any = None,
+    among: Any = None,
+    exclude: Any = None,
 ) -> Request:
+    k = min(MAX_NODES if k is None else checks.whole_number("k", k, 2**63), walk.graph.num_nodes)
     reader = _reader(walk.graph)
     queries = reader.queries(seeds, reset)
     factors = None if among is None else reader.among(among)
@@ -86,7 +96,7 @@ def personalized_pagerank(
 def top_pagerank(
     graph: Any,
     seeds: Any = None,
-    k: int | None = None,
+    k: int = 10,
     alpha: float = 0.15,
     tol: float | None = None,
     dtype: torch.dtype = torch.float32,
@@ -103,7 +113,7 @@ def top_pagerank(
     `personalized_pagerank` describes the scores and the arguments that are not listed here.
 
     Args:
-        k: At most the number of nodes. It is required.
+        k: One above the number of nodes counts as that number.
         eps: None for exact scores. A number, such as 1e-4, selects a local push whose cost does not
             grow with the graph. Its scores have float32's precision and are never too high. On an
             undirected graph, each is too low by at most eps times its node's degree.
@@ -120,11 +130,9 @@ def top_pagerank(
     (tensor([[0.4522, 0.3844, 0.1634, 0.0000]]), [['ada', 'bob', 'cy', None]])
     """
     graph = as_graph(graph)
-    k = checks.whole_number("k", k, graph.num_nodes)
     walk = Walk(graph, alpha, eps, tol=tol, dtype=dtype, reverse=reverse)
-    request = _request(
-        walk, k, by_node=False, seeds=seeds, reset=reset, among=among, exclude=exclude
-    )
+    request = _request(walk, seeds, k, False, reset=reset, among=among, exclude=exclude)
+    k = request.k
     names, shape = names_of(graph), (len(request.queries), k)
     working = np.dtype(np.float64 if dtype is torch.float64 else np.float32)
     size = shape[0] * k * (working.itemsize + (8 if names is None else 24))
@@ -166,11 +174,8 @@ def pagerank_matrix(
             [0.2667, 0.0000, 0.0000, 0.5333]])
     """
     graph = as_graph(graph)
-    k = min(MAX_NODES if k is None else checks.whole_number("k", k, MAX_NODES), graph.num_nodes)
     walk = Walk(graph, alpha, eps, reverse=reverse)
-    request = _request(
-        walk, k, by_node=True, seeds=seeds, reset=reset, among=among, exclude=exclude
-    )
+    request = _request(walk, seeds, k, True, reset=reset, among=among, exclude=exclude)
     offsets, nodes, scores = (
         torch.from_numpy(x).to(graph.device) for x in request.joined(progress)
     )
@@ -178,3 +183,36 @@ def pagerank_matrix(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         return torch.sparse_csr_tensor(offsets, nodes, scores, shape, check_invariants=False)
+
+
+@eager_only
+def pagerank_batches(
+    graph: Any,
+    seeds: Any = None,
+    k: int = 10,
+    alpha: float = 0.15,
+    eps: float | None = None,
+    *,
+    reverse: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Iterator[dict[str, np.ndarray]]:
+    """The rows of `top_pagerank` as a long table, a batch of queries at a time.
+
+    Memory does not grow with the number of queries. `options` are the keywords of `top_pagerank`.
+    A batch has the columns `query` and `node`, which hold positions and never names, `rank`, which
+    counts from 1, and `score`.
+
+    >>> next(fastppr.pagerank_batches([[0, 1], [1, 0]], [1]))["node"]
+    array([1, 0])
+    """
+    walk = Walk(as_graph(graph), alpha, eps, reverse=reverse)
+    return (
+        {
+            "query": np.arange(batch.start, batch.stop).repeat(rows.lengths),
+            "rank": join_ranges(np.ones_like(rows.lengths), rows.lengths + 1)[1],
+            "node": rows.nodes,
+            "score": rows.scores,
+        }
+        for batch, rows in _request(walk, seeds, k, False, **options).in_batches(progress)
+    )

@@ -1,28 +1,25 @@
-"""Computes PageRank's rows batch by batch, exactly or by local push, and joins the batches."""
+"""`Walk`: the scores of one batch of queries, exactly or by local push."""
 
 import functools
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fastppr._core import checks, memory, native
+from fastppr._core import checks, native
 from fastppr._core.structure import Structure
-from fastppr._pagerank import push
-from fastppr._pagerank.batches import batches
-from fastppr._pagerank.queries import NodeLists, offsets_of
+from fastppr.functional.ppnp import ppnp
 from fastppr.graph import Graph, operator_of
 
-from .ppnp import ppnp
+from . import push
+from .batches import batches
+from .queries import NodeLists
 
 # Exact queries are solved together up to these numbers of queries and of scores.
 MOST_EXACT_QUERIES, MOST_EXACT_SCORES = 64, 2**26
-# The size of a result is estimated from this many rows, where it could pass this many bytes.
-SAMPLED_ROWS, BYTES_WORTH_SAMPLING = 64, 2**29
 
 # What has been prepared from each Graph, for as long as that Graph lives.
 _prepared: "weakref.WeakKeyDictionary[Graph, dict[Any, Any]]" = weakref.WeakKeyDictionary()
@@ -189,57 +186,3 @@ def _best_of_dense(scores: Tensor, k: int, by_node: bool) -> Rows:
     values = scores.numpy(force=True)
     listed = values > 0
     return Rows(listed.sum(1), nodes.numpy(force=True)[listed], values[listed])
-
-
-@dataclass(frozen=True)
-class Request:
-    """Queries, and which of their scores are wanted. `Walk.rows` describes the fields."""
-
-    walk: Walk
-    queries: NodeLists
-    k: int
-    by_node: bool
-    excluded: NodeLists | None = None
-    factors: np.ndarray | None = None
-    excludes_neighbours: bool = False
-
-    def rows(self, chosen: slice | np.ndarray) -> Rows:
-        queries = self.queries.take(chosen)
-        excluded = None if self.excluded is None else self.excluded.take(chosen)
-        if self.excludes_neighbours:
-            excluded = self.walk.neighbourhoods(queries)
-        return self.walk.rows(queries, self.k, self.by_node, excluded, self.factors)
-
-    def in_batches(self, progress: bool) -> Iterator[tuple[slice, Rows]]:
-        for batch in self.walk.batches(len(self.queries), progress):
-            yield batch, self.rows(batch)
-
-    def require_memory(self, bytes_per_entry: int) -> None:
-        """Refuses a result that would not fit, judging the rows' lengths by a sample of them."""
-        count = len(self.queries)
-        if count * self.k * bytes_per_entry > BYTES_WORTH_SAMPLING and count > 4 * SAMPLED_ROWS:
-            sample = np.random.default_rng(0).integers(count, size=SAMPLED_ROWS)
-            parts = self.walk.batches(SAMPLED_ROWS, progress=False)
-            entries = sum(len(self.rows(sample[part]).nodes) for part in parts)
-            _require(entries * count // SAMPLED_ROWS, bytes_per_entry)
-
-    def joined(self, progress: bool, bytes_per_entry: int = 12) -> tuple[np.ndarray, ...]:
-        """The offsets [S + 1], nodes and float32 scores of all rows.
-
-        `bytes_per_entry` is what the caller needs in all, with what it will make of them.
-        """
-        self.require_memory(bytes_per_entry)
-        lengths = np.empty(len(self.queries), np.int64)
-        nodes, scores = np.empty(0, np.int64), np.empty(0, np.float32)
-        for batch, rows in self.in_batches(progress):
-            lengths[batch], begin = rows.lengths, len(nodes)
-            _require(begin + len(rows.nodes), bytes_per_entry)
-            for whole, part in ((nodes, rows.nodes), (scores, rows.scores)):
-                whole.resize(begin + len(part), refcheck=False)  # large arrays grow without a copy
-                whole[begin:] = part
-        return offsets_of(lengths), nodes, scores
-
-
-def _require(entries: int, bytes_per_entry: int) -> None:
-    remedy = "ask for fewer seeds at a time, a smaller k or a larger eps"
-    memory.require(entries * bytes_per_entry, f"a result of about {entries:,} scores", remedy)
