@@ -1,7 +1,8 @@
 """Every public function under each of torch's tools, and under each pair of them.
 
 A tool maps a function of one tensor to another. A cell of the table compares the tool on our
-function with the same tool on a dense twin in plain torch. It is right or raises a clear error.
+function with the same tool on a dense twin in plain torch. It is right, raises a clear error, or is
+listed in `LEFT_OUT`.
 """
 
 import itertools
@@ -168,6 +169,20 @@ TRACERS = {
     "compile": lambda f: torch.compiler.reset() or torch.compile(f, backend="aot_eager"),
 }
 TOOLS = TRANSFORMS | TRACERS
+# torch cannot put the outer tool around these inner ones, or then gets the dense twin wrong.
+LEFT_OUT = {
+    "checkpoint": ["grad"],
+    "dual": ["dual", "jvp"],
+    "functionalize": ["backward", "batched gradients", "dual", "functionalize", "compile"],
+    "grad": ["batched gradients", "checkpoint"],
+    "jvp": ["backward", "batched gradients", "dual"],
+    "vmap": ["backward", "batched gradients", "dual"],
+    "pre-dispatch": ["backward", "dual", "grad", "jvp", "vmap", "functionalize"],
+    "linearize": ["dual", "jvp"],
+    "jit.trace": ["backward", "dual", "grad"],
+    "export": ["backward", "dual", "grad", "jvp", "functionalize"],
+    "compile": ["functionalize"],
+}
 REFUSALS = "cannot be (traced|differentiated)|needs tensors with values|are fixed"
 
 
@@ -178,14 +193,20 @@ def apply(tools, function):
 
 
 def is_right(tools, ours, twin):
-    """True too where torch cannot combine the tools, or gets the twin itself wrong."""
     untraced = [tool for tool in tools if tool in TRANSFORMS or tool == "linearize"]
-    try:
-        wanted = apply(untraced, twin)
-        assert error(apply(tools, twin), wanted) < 1e-8
-    except Exception:
-        return True
-    return error(apply(tools, ours), wanted) < 1e-8
+    return error(apply(tools, ours), apply(untraced, twin)) < 1e-8
+
+
+def pairs(outers, inners):
+    return [(a, b) for a in outers for b in inners if b not in LEFT_OUT.get(a, ())]
+
+
+@pytest.mark.parametrize("outer", LEFT_OUT)
+def test_only_what_torch_cannot_do_is_left_out(outer):
+    twin = FUNCTIONS["dropout"][1]
+    for inner in LEFT_OUT[outer]:
+        with pytest.raises((RuntimeError, AssertionError, AttributeError)):
+            assert is_right((outer, inner), twin, twin)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -202,26 +223,29 @@ def test_pairs_of_transforms(name):
     for tools in refused:
         with pytest.raises(RuntimeError, match="Functionalize rule"):
             apply(tools, FUNCTIONS[name][0])
-    pairs = [tools for tools in itertools.product(TRANSFORMS, repeat=2) if tools not in refused]
-    assert [tools for tools in pairs if not is_right(tools, *FUNCTIONS[name])] == []
+    if name == "dropout":  # Batched gradients cannot draw a mask again, not even torch's own.
+        refused += itertools.permutations(["batched gradients", "checkpoint"])
+    compared = [tools for tools in pairs(TRANSFORMS, TRANSFORMS) if tools not in refused]
+    assert [tools for tools in compared if not is_right(tools, *FUNCTIONS[name])] == []
 
 
 def together(functions):
     return lambda x: sum(function(x) for function in functions)
 
 
-@pytest.mark.parametrize("tracer", TRACERS)
-@pytest.mark.parametrize("transform", ["backward", "dual", "grad", "jvp", "vmap", "functionalize"])
-def test_a_tracer_with_a_transform(tracer, transform):
+TRACED = ["backward", "dual", "grad", "jvp", "vmap", "functionalize"]
+
+
+@pytest.mark.parametrize(("outer", "inner"), pairs(TRACERS, TRACED) + pairs(TRACED, TRACERS))
+def test_a_tracer_with_a_transform(outer, inner):
     """Tracing is slow, so one program holds a function for each route to the kernels."""
     routes = [FUNCTIONS[name] for name in ("edge dropout", "ppnp", "dropout", "layer")]
     ours, twin = map(together, zip(*routes, strict=True))
-    assert is_right((transform, tracer), ours, twin)
-    if tracer == "jit.trace" and transform in ("jvp", "vmap"):  # it cannot read a wrapper's shape
+    if outer == "jit.trace" and inner in ("jvp", "vmap"):  # it cannot read a wrapper's shape
         with pytest.raises(RuntimeError, match="Unsupported value kind"):
-            apply((tracer, transform), ours)
+            apply((outer, inner), ours)
     else:
-        assert is_right((tracer, transform), ours, twin)
+        assert is_right((outer, inner), ours, twin)
 
 
 @pytest.mark.parametrize("transform", ["backward", "jvp"])
