@@ -18,8 +18,6 @@ BENCHMARKS = {
         family.fresh,
         family.learned,
         family.exact,
-        family.recipes,
-        family.labels,
         scaling.linearity,
         scaling.threads,
         scaling.busy,

@@ -1,8 +1,8 @@
-"""What the layer and the other functions gain, on small and large graphs."""
+"""What is gained on a new graph in every call, with learned weights, and by exact PPNP."""
 
 import argparse
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -14,11 +14,6 @@ from . import measure, rivals, workloads
 from .measure import with_backward
 from .workloads import Edges
 
-# Past this many edges times columns, PyG's edge_index path is too slow to time in the recipes.
-MOST_MESSAGES = 2**26
-# Each method's name and its calls: ours, and then the rival's.
-Methods = Iterator[tuple[str, list[measure.Call]]]
-
 
 def _graphs(args: argparse.Namespace) -> Iterator[Edges]:
     for name in args.graphs or ("cora_ml", "pubmed", "arxiv"):
@@ -27,12 +22,12 @@ def _graphs(args: argparse.Namespace) -> Iterator[Edges]:
             yield edges.to(args.device)
 
 
-def _against(ours: measure.Call, *theirs: measure.Call) -> tuple[float, float]:
-    """Our milliseconds, and how many times as long the fastest of theirs takes."""
-    calls = {"ours": ours, **{f"rival {i}": call for i, call in enumerate(theirs)}}
+def _against(ours: measure.Call, theirs: measure.Call) -> tuple[float, float]:
+    """Our milliseconds, and how many times as long theirs takes."""
+    calls = {"ours": ours, "rival": theirs}
     measure.check(calls)
-    mine, *others = measure.race(calls, rounds=5).values()
-    return mine, min(others) / mine
+    mine, other = measure.race(calls, rounds=5).values()
+    return mine, other / mine
 
 
 def fresh(args: argparse.Namespace, sizes: tuple[int, ...] = (300, 3000, 30_000, 100_000)) -> None:
@@ -92,84 +87,3 @@ def exact(args: argparse.Namespace) -> None:
             layers = (partial(fastppr.ppnp, graph=graph, tol=1e-5), loop.layer(h, steps))
             table.add(edges.name, width, steps, *_against(*(with_backward(f, h) for f in layers)))
     table.summarise()
-
-
-def recipes(args: argparse.Namespace) -> None:
-    """SGC, SSGC, GPR-GNN and LightGCN against PyG's better path on a normalised graph."""
-    _compare(_polynomials, args)
-
-
-def labels(args: argparse.Namespace) -> None:
-    """Label propagation and Correct & Smooth against PyG, likewise."""
-    _compare(_labels, args)
-
-
-def _compare(methods: Callable[[Edges, int], Methods], args: argparse.Namespace) -> None:
-    table = measure.Table("method", "graph", "width", "ours, ms", "PyG ×")
-    for edges in _graphs(args):
-        for width in (7, 64):
-            for name, calls in methods(edges, width):
-                table.add(name, edges.name, width, *_against(*calls))
-    table.summarise()
-
-
-def _normalised(
-    edges: Edges, loops: bool, width: int
-) -> tuple[fastppr.Graph, list[tuple[Tensor, ...]]]:
-    """Our graph, and PyG's as an edge_index with weights and as CSR."""
-    from torch_geometric.nn.conv.gcn_conv import gcn_norm
-
-    index, weight = gcn_norm(edges.index, None, edges.nodes, add_self_loops=loops)
-    matrix = rivals.pyg_matrix(edges._replace(index=index, weight=weight))
-    graph = fastppr.Graph(edges.index, edges.nodes, self_loops="keep" if loops else "none")
-    # PyG's label propagation leaves a matrix alone if any weights come with it.
-    paths = [(matrix, weight), (index, weight)]
-    return graph.reorder(), paths if index.shape[1] * width <= MOST_MESSAGES else paths[:1]
-
-
-def _polynomials(edges: Edges, width: int) -> Methods:
-    from torch_geometric.nn import LGConv
-
-    conv, h = LGConv(normalize=False), torch.randn(edges.nodes, width, device=edges.index.device)
-
-    def series(x: Tensor, terms: list[float] | Tensor, graph: tuple[Tensor, ...]) -> Tensor:
-        total = None
-        for k, term in enumerate(terms):
-            x = conv(x, *graph) if k else x
-            if isinstance(term, Tensor) or term != 0:
-                scaled = term * x if isinstance(term, Tensor) or term != 1 else x
-                total = scaled if total is None else total + scaled
-        return total
-
-    gamma = torch.rand(11, device=h.device, requires_grad=True)
-    for name, terms, loops in (
-        ("SGC, K=2", [0, 0, 1], True),
-        ("SSGC, K=16", [0.05] + [0.95 / 16] * 16, True),
-        ("GPR-GNN, K=10", gamma, True),
-        ("LightGCN, K=3", [0.25] * 4, False),
-    ):
-        graph, theirs = _normalised(edges, loops, width)
-        layers = [partial(fastppr.propagate, graph=graph, coefficients=terms)]
-        layers += [partial(series, terms=terms, graph=given) for given in theirs]
-        yield name, [with_backward(layer, h, *[gamma] * (terms is gamma)) for layer in layers]
-
-
-def _labels(edges: Edges, classes: int) -> Methods:
-    from torch_geometric.nn import CorrectAndSmooth, LabelPropagation
-
-    device = edges.index.device
-    graph, theirs = _normalised(edges, False, classes)
-    y = torch.randint(classes, (edges.nodes,), device=device)
-    mask = torch.arange(0, edges.nodes, 10, device=device)
-    soft = torch.randn(edges.nodes, classes, device=device).softmax(1)
-    spread, correct = LabelPropagation(50, 0.9), CorrectAndSmooth(50, 0.8, 50, 0.8)
-    calls = [partial(spread, y, given, mask, weight) for given, weight in theirs]
-    yield (
-        "label propagation",
-        [partial(fastppr.label_propagation, y, graph, mask, clamp=True), *calls],
-    )
-    calls = [partial(correct, soft, y[mask], mask, *given) for given in theirs]
-    yield (
-        "Correct & Smooth",
-        [partial(fastppr.correct_and_smooth, soft, y[mask], mask, graph, clamp=True), *calls],
-    )
