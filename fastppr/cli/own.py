@@ -26,7 +26,7 @@ FLAGS = {
     "labels": _file("node ids and their labels; only some nodes need one"),
     "features": _file("a table with a row for each node id, or an array with node i in row i"),
     "directed": _switch("let labels flow from source to target only"),
-    "predictions": _file("write each node's label and its probability here, as CSV"),
+    "predictions": _file("write each node's label and its probability here, as CSV or Parquet"),
     "probabilities": _switch("add a column for each class to the predictions"),
     "save": _file("write the model here, for `fastppr predict`"),
     "time_limit": {"type": float, "metavar": "SECONDS", "help": "what the model auto may spend"},
@@ -56,7 +56,8 @@ def requested(args: argparse.Namespace) -> bool:
 def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
     """Fail before the work, not after it."""
     from fastppr._files import check_writable
-    from fastppr.own.outputs import check_csv_name, check_output
+    from fastppr.own.outputs import check_output
+    from fastppr.own.table_writer import check_table_name
 
     outputs = _given(args, ["predictions", "save"]).values()
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
@@ -67,7 +68,7 @@ def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
         check_output(path, inputs)
         check_writable(path)
     if args.predictions is not None:
-        check_csv_name(args.predictions)
+        check_table_name(args.predictions)
 
 
 def say(notes: Iterable[str]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from fastppr._arguments import argument
 from fastppr.settings import (
     AUTO,
     OWN_MODELS,
@@ -51,16 +52,18 @@ def choose(
             raise ValueError(f"auto chooses its own settings; to set {min(given)}, name a model")
     elif model == PROPAGATION:
         if unused := given.keys() - PROPAGATION_READS:
-            needs = "another model" if has_features else "--features"
+            needs = "another model" if has_features else argument("features")
             raise ValueError(f"{min(unused)} needs {needs}; label propagation takes K and alpha")
     elif has_features:
         settings_for(model, **given)
     else:
-        raise ValueError(f"{model} needs --features; without them use auto or {PROPAGATION}")
+        needs = argument("features")
+        raise ValueError(f"{model} needs {needs}; without them use auto or {PROPAGATION}")
     if time_limit is not None and model != AUTO:
-        raise ValueError(f"--time-limit is for auto, not for {model}")
+        raise ValueError(f"{argument('time_limit')} is for auto, not for {model}")
     if time_limit is not None and not time_limit > 0:
-        raise ValueError(f"--time-limit must be a positive number of seconds, got {time_limit}")
+        wanted = "a positive number of seconds"
+        raise ValueError(f"{argument('time_limit')} must be {wanted}, got {time_limit}")
     return Choice(model, given, time_limit)
 
 
@@ -79,9 +82,7 @@ def choose_each(
         if not spreads or set(networks) & set(READ_BY[name]):
             for model, share in share_out({name: value}, networks).items():
                 shares[model] |= share
-    if time_limit is not None and AUTO not in models:
-        raise ValueError(f"--time-limit is for auto, not for {', '.join(models)}")
     return [
-        choose(model, share, time_limit if model == AUTO else None, has_features)
+        choose(model, share, None if AUTO in models and model != AUTO else time_limit, has_features)
         for model, share in shares.items()
     ]

@@ -108,12 +108,12 @@ def fit(
         raise ValueError(f"{graph.name} is a graph without labels; pass {argument('labels')}")
     if not 2 <= len(names) <= MAX_CLASSES:
         raise ValueError(f"the labels must have 2 to {MAX_CLASSES:,} classes, got {len(names):,}")
-    if not 0 <= seed < 2**63:
-        raise ValueError(f"seed must be from 0 to 2^63 - 1, got {seed}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 to 2^63 - 1, got {seed}")
     choice = choose(model, hyperparameters, time_limit, graph.features is not None)
     from fastppr.own.learn.inputs import Inputs
     from fastppr.own.learn.scoring import probabilities
-    from fastppr.own.learn.search import Search
+    from fastppr.own.learn.search import Search, seeded
 
     scaling = features = None
     if graph.features is not None and choice.model != PROPAGATION:
@@ -121,7 +121,8 @@ def fit(
         features = scaling(graph.features)
     inputs = Inputs(graph.adjacency, features, len(names), device)
     test, visible, folds, final = _divide(graph, labels, seed)
-    with Search(inputs, choice, np.flatnonzero(labels >= 0), seed, progress, on_epoch) as search:
+    with seeded(seed, inputs.device, progress) as bar:
+        search = Search(inputs, choice, np.flatnonzero(labels >= 0), seed, bar, on_epoch)
         members = search.compare(visible, folds)
         if graph.split is None:
             tested = probabilities(inputs, members, visible)[test]

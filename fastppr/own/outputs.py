@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 
 from fastppr.own.table_writer import Names, write_table
-from fastppr.own.table_writer import check_table_name as check_csv_name  # noqa: F401
 from fastppr.reading.cells import Cells, as_given
 
 CSV_DECIMALS = 4

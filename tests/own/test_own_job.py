@@ -181,6 +181,21 @@ def test_a_bad_command_gets_a_message_and_changes_no_file(cli, command, message)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"model": "gcn"}, "gcn needs features="),
+        ({"hidden": 8}, "hidden needs features="),
+        ({"time_limit": 0}, "time_limit= must be"),
+        ({"time_limit": 1, "K": 2}, "time_limit= is for auto"),
+        ({"seed": 1.5}, "seed must be a whole number"),
+    ],
+)
+def test_in_python_an_error_names_the_keyword(keywords, message):
+    with pytest.raises(ValueError, match=message):
+        own.train(EDGES, LABELS, **keywords)
+
+
 def test_python_never_writes_over_an_input(cli):
     result = own.train("e.csv", "l.csv")
     for write in (result.predictions.write, result.model.save):

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,6 +24,17 @@ from fastppr.settings import AUTO, MODELS
 COMPARING = 0.75  # Comparing may take this share of the time limit, and extending the rest.
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device, progress: bool | None) -> Iterator[tqdm]:
+    """A progress bar. Meanwhile torch follows `seed`, and afterwards it is as it was."""
+    hidden = None if progress is None else not progress
+    form = "{l_bar}{bar}| {n}/{total} [{elapsed}]"
+    with torch.random.fork_rng([] if device.type == "cpu" else [device]), torch.enable_grad():
+        torch.manual_seed(seed)
+        with tqdm(leave=False, disable=hidden, bar_format=form, miniters=0) as bar:
+            yield bar
+
+
 @dataclass(eq=False)
 class _Attempt:
     """A candidate's members, one for each fold, and their scores on the folds they did not see."""
@@ -41,7 +52,7 @@ class _Attempt:
 
 
 class Search:
-    """One seeded search. Enter it, `compare`, and then perhaps `extend` to further labels.
+    """One search, inside `seeded`: first `compare`, and then perhaps `extend` to further labels.
 
     `known` holds the ids of the nodes whose labels either of them will be given.
     """
@@ -52,31 +63,17 @@ class Search:
         choice: Choice,
         known: np.ndarray,
         seed: int,
-        progress: bool | None = False,
+        bar: tqdm,
         on_epoch: Callable[[], object] | None = None,
     ) -> None:
         self._start, self._seconds = time.monotonic(), choice.time_limit or math.inf
         self._inputs, self._choice, self._seed = inputs, choice, seed
-        self._progress, self._on_epoch = progress, on_epoch
+        self._bar, self._on_epoch = bar, on_epoch
         self._candidates = candidates(inputs, choice, known)
         self._attempts: list[_Attempt] = []
         self._offset: list[Member] = []
         self.compared: list[Compared] = []
         self.notes: list[str] = []
-
-    def __enter__(self) -> "Search":
-        self._stack, device = ExitStack(), self._inputs.device
-        self._stack.enter_context(torch.random.fork_rng([] if device.type == "cpu" else [device]))
-        self._stack.enter_context(torch.enable_grad())
-        torch.manual_seed(self._seed)
-        hidden = None if self._progress is None else not self._progress
-        form = "{l_bar}{bar}| {n}/{total} [{elapsed}]"
-        self._bar = tqdm(leave=False, disable=hidden, bar_format=form, miniters=0)
-        self._stack.enter_context(self._bar)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     def compare(self, labels: np.ndarray, folds: list[np.ndarray]) -> list[Member]:
         """The chosen members. Each has seen the `labels` [N] outside one of the `folds`."""
