@@ -89,7 +89,6 @@ class GAT(nn.Module):
     """
 
     capturable = True
-    first_layer = "layers.0.linear"
     weighted = False  # A model that release 0.1.0 pickled has no such attribute of its own.
 
     def __init__(
@@ -110,6 +109,10 @@ class GAT(nn.Module):
             _Attention(width, hidden, heads, dropout, edge_dropout) for width in inputs[:-1]
         )
         self.layers.append(_Attention(inputs[-1], num_classes, 1, dropout, edge_dropout))
+
+    @property
+    def first_layer(self) -> nn.Module:
+        return self.get_submodule("layers.0.linear")
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         return self.restrict(x, graph, torch.arange(graph.num_nodes, device=graph.device))()

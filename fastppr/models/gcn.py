@@ -93,8 +93,6 @@ class NGCN(_Convolutional):
     torch.Size([3, 2])
     """
 
-    first_layer = "first"
-
     def __init__(
         self,
         num_features: int,
@@ -115,6 +113,10 @@ class NGCN(_Convolutional):
         )
         self.second = glorot(K, heads, hidden, num_classes, fans=hidden + num_classes)
         self.attention = nn.Parameter(torch.zeros(K * heads))
+
+    @property
+    def first_layer(self) -> nn.Module:
+        return self.first
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         p = self.dropout if self.training else 0.0

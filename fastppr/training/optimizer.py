@@ -74,12 +74,17 @@ class Optimizer:
 
 
 def decayed_matrices(model: nn.Module, decay: str) -> list[nn.Parameter]:
-    """All that are trained, or those of the model's `first_layer`, or else the first registered."""
+    """All that are trained, or the first of them.
+
+    A module that holds that first one may give, as `first_layer`, the module to take in its place.
+    """
     matrices = [p for p in model.parameters() if p.requires_grad and p.ndim > 1]
     if decay == "all":
         return matrices
-    if hasattr(model, "first_layer"):
-        return decayed_matrices(model.get_submodule(str(model.first_layer)), "all")
+    for module in model.modules():
+        named = getattr(module, "first_layer", None)
+        if isinstance(named, nn.Module) and set(matrices[:1]) & set(module.parameters()):
+            return decayed_matrices(named, "all")
     return matrices[:1]
 
 

@@ -11,14 +11,10 @@ from torch.testing import assert_close
 import fastppr
 from fastppr import models, training
 from fastppr.settings import MODELS, settings_for
+from fastppr.training.optimizer import decayed_matrices
 
 NODES, FEATURES, CLASSES = 30, 12, 4
 INDEX = torch.tensor([7, 2, 29, 7, 11])  # unsorted, with a repeat and an isolated node
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
 
 
 @pytest.fixture
@@ -182,6 +178,18 @@ def test_first_decays_the_matrices_that_multiply_the_features(graph, name, decay
     moved = {key for key, w in matrices.items() if not torch.equal(w, model.get_parameter(key))}
     first = {key for key, w in matrices.items() if len(w) == FEATURES}
     assert moved == (first if decay == "first" else set(matrices))
+
+
+def test_first_layer_is_found_inside_a_wrapper_and_may_be_a_plain_attribute():
+    gat, mine = models.GAT(FEATURES, CLASSES), torch.nn.Module()
+    mine.first_layer, mine.then = torch.nn.Linear(3, FEATURES), gat
+    for model, expected in (
+        (torch.nn.Sequential(gat), gat.layers[0].linear.weight),
+        (mine, mine.first_layer.weight),
+        (torch.nn.Sequential(mine.first_layer, gat), mine.first_layer.weight),
+    ):
+        (found,) = decayed_matrices(model, "first")
+        assert found is expected
 
 
 @pytest.mark.parametrize(
