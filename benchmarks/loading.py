@@ -22,7 +22,7 @@ import pyarrow.csv
 
 from benchmarks.measure import Table
 from fastppr import Graph, reading
-from fastppr.experiments.memory import watch_peak
+from fastppr.experiments.cost import watch_peak
 
 # Form: the prefix of ids, the separator, and whether there are weights.
 FORMS = {"numbers": ("", ",", False), "text": ("user_", "\t", True)}

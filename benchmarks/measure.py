@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fastppr.experiments.cost import watch_peak
 from fastppr.experiments.markdown import table_row
-from fastppr.experiments.memory import watch_peak
 
 Call = Callable[[], Any]
 

@@ -20,7 +20,7 @@ import torch
 
 import fastppr
 from fastppr import models, training
-from fastppr.experiments.memory import watch_peak
+from fastppr.experiments.cost import watch_peak
 from fastppr.settings import settings_for
 
 from .measure import Table

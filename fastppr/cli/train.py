@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from fastppr.cli import options, own
-from fastppr.experiments.recipe import Recipe
+from fastppr.experiments.studies import Recipe
 from fastppr.settings import PSEUDO_LABELS
 
 

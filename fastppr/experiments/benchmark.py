@@ -10,9 +10,9 @@ from typing import Any
 from fastppr.data import Dataset
 from fastppr.experiments import cost, plots, report, workers
 from fastppr.experiments.markdown import table
-from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
+from fastppr.experiments.studies import Recipe
 from fastppr.experiments.trials import Trials
 from fastppr.settings import Settings, settings_for, share_out
 
@@ -45,19 +45,17 @@ def run(
     with_pyg = timing and find_spec("torch_geometric") is not None
     if with_pyg:
         workers.preload("fastppr.experiments.pyg_models")
-    groups = {}
-    for source, name in trials.names(datasets).items():
-        for model, count in runs.items():
-            settings = settings_for(model, name, **changes[model])
-            groups[source, settings] = [Trial(source, Recipe(settings), n) for n in range(count)]
-    results = trials.complete(trial for group in groups.values() for trial in group)
-
+    wanted = {
+        (source, Recipe(settings_for(model, name, **changes[model]))): count
+        for source, name in trials.names(datasets).items()
+        for model, count in runs.items()
+    }
     rows = []
-    for (source, settings), group in groups.items():
+    for (source, recipe), results in trials.complete(wanted).items():
         dataset = trials.dataset(source)
-        row = _row(dataset.name, settings, [results[trial] for trial in group])
+        row = _row(dataset.name, recipe.settings, results)
         if timing:
-            row |= _costs(dataset, settings, runner.device, row["epochs"], with_pyg)
+            row |= _costs(dataset, recipe.settings, runner.device, row["epochs"], with_pyg)
         rows.append(row)
     return publish(runner, rows)
 
@@ -72,10 +70,10 @@ def _row(dataset: str, settings: Settings, results: list[Record]) -> Record:
 
 def _costs(dataset: Dataset, settings: Settings, device: str, epochs: float, pyg: bool) -> Record:
     print(f"timing {dataset.name} {settings.model}", file=sys.stderr)
-    ours = cost.measure(dataset, settings, device)
+    ours = cost.measure_apart(dataset, settings, device)
     ours["seconds_to_converge"] = ours["setup_seconds"] + epochs * ours["ms_per_epoch"] / 1000
     if pyg and settings.model in cost.PYG_MODELS:
-        return {"cost": ours, "pyg_cost": cost.measure(dataset, settings, device, pyg=True)}
+        return {"cost": ours, "pyg_cost": cost.measure_apart(dataset, settings, device, pyg=True)}
     return {"cost": ours}
 
 
@@ -90,7 +88,7 @@ def publish(runner: Runner, rows: list[Record], f1: str = "F1") -> str:
     )
     for dataset, own in report.grouped(rows, "dataset").items():
         report.add_p_values(own)
-        text += _table(dataset, {row["model"]: _score_cells(row, own[0], f1) for row in own})
+        text += table(dataset, {row["model"]: _score_cells(row, own[0], f1) for row in own})
         costs = {
             prefix + row["model"]: _cost_cells(row[field])
             for row in own
@@ -98,18 +96,10 @@ def publish(runner: Runner, rows: list[Record], f1: str = "F1") -> str:
             if field in row
         }
         if costs:
-            text += _table(dataset, costs)
+            text += table(dataset, costs)
     report.write(runner, "benchmark", {"rows": rows}, text)
     plots.benchmark(runner.folder / "benchmark.png", rows)
     return text
-
-
-def _table(corner: str, lines: dict[str, dict[str, str]]) -> str:
-    """`lines` maps each line's name to its cells by heading. Empty columns are left out."""
-    first, *_ = lines.values()
-    headings = [heading for heading in first if any(line[heading] for line in lines.values())]
-    body = [[name, *(line[heading] for heading in headings)] for name, line in lines.items()]
-    return "\n" + table([corner, *headings], body)
 
 
 def _score_cells(row: Record, reference: Record, f1: str) -> dict[str, str]:

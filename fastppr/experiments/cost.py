@@ -1,28 +1,52 @@
-"""A model's time for an epoch, parameters and peak memory, each measured in a process of its own.
+"""A model's time for an epoch, its parameters and its peak memory.
 
 They are taken apart from the accuracy runs, which may have been resumed over days and under any
 load, and afresh for every report.
 """
 
 import contextlib
+import re
+import resource
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from fastppr import data, models, training
+from fastppr._core import device as devices
 from fastppr.experiments import workers
-from fastppr.experiments.memory import watch_peak
 from fastppr.settings import Settings
 from fastppr.training.schedule import block_length
 
 PYG_MODELS = ("appnp", "gcn", "gat")
 SECONDS = 1.0  # how long to time epochs; longer is steadier
 LEAST_READINGS = 7  # however slow the epochs are
+MIB = 2**20
+
+
+def measure_apart(
+    dataset: data.Dataset, settings: Settings, device: str = "cpu", *, pyg: bool = False
+) -> dict[str, float]:
+    """`measure` in a new process, whose memory holds nothing from other models."""
+    call = partial(measure, dataset, settings, device, pyg=pyg)
+    try:
+        [(_, costs)] = workers.call_each([call], 1, torch.get_num_threads(), device)
+    except workers.WorkerDied as error:
+        raise OSError(
+            f"{error}, as it timed {settings.model} on {dataset.name}; "
+            "--no-timing reports the finished runs without it"
+        ) from None
+    return costs
+
+
+class _Enough(Exception):
+    """Ends the training loop from its callback."""
 
 
 def measure(
@@ -30,25 +54,9 @@ def measure(
 ) -> dict[str, float]:
     """`ms_per_epoch`, `setup_seconds`, `parameters` and `peak_mib` of our model or PyG's twin.
 
-    An epoch is an update and an evaluation, and its time the median. Memory is the growth of the
-    peak resident set from before the inputs are prepared or, on a GPU, torch's peak allocation.
+    An epoch is an update and an evaluation, and its time the median. Memory is `watch_peak`'s, from
+    before the inputs are prepared.
     """
-    with workers.Worker(device) as worker:
-        worker.submit(partial(_measure, dataset, settings, device, pyg), torch.get_num_threads())
-        try:
-            return worker.result()
-        except workers.WorkerDied as error:
-            raise OSError(
-                f"{error}, as it timed {settings.model} on {dataset.name}; "
-                "--no-timing reports the finished runs without it"
-            ) from None
-
-
-class _Enough(Exception):
-    """Ends the training loop from its callback."""
-
-
-def _measure(dataset: data.Dataset, settings: Settings, device: str, pyg: bool) -> dict[str, float]:
     torch.manual_seed(0)
     prepare: Any = training.model_inputs
     build = models.build
@@ -81,3 +89,24 @@ def _measure(dataset: data.Dataset, settings: Settings, device: str, pyg: bool) 
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "peak_mib": peak_mib(),
     }
+
+
+def watch_peak(device: str = "cpu") -> Callable[[], float]:
+    """A function that says by how many MiB the peak has since risen above the present use.
+
+    On the CPU that is resident memory, and on a GPU what torch has allocated. Only Linux can
+    forget the CPU's earlier peaks, so elsewhere this belongs in a new process.
+    """
+    if device != "cpu":
+        growth = devices.watch_peak(torch.device(device))
+        return lambda: growth() / MIB
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to the present use
+    before = _peak_resident_bytes()
+    return lambda: (_peak_resident_bytes() - before) / MIB
+
+
+def _peak_resident_bytes() -> int:
+    if sys.platform == "linux":  # There getrusage would also count the parent's peak.
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts in bytes.

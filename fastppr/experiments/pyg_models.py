@@ -34,10 +34,8 @@ def inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Tensor
 
 
 def build(settings: Settings, num_features: int, num_classes: int) -> nn.Module:
-    """PyG's twin of `fastppr.models.build(settings, ...)`."""
+    """PyG's twin of `fastppr.models.build(settings, ...)`, for one of `cost.PYG_MODELS`."""
     twins = {"appnp": APPNP, "gcn": GCN, "gat": GAT}
-    if settings.model not in twins:
-        raise ValueError(f"PyG twins exist for {', '.join(twins)}, not for {settings.model}")
     widths = [num_features, *[settings.hidden] * (settings.layers - 1), num_classes]
     return twins[settings.model](settings, widths)
 

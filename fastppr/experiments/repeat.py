@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from fastppr.experiments import report
-from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner
 from fastppr.experiments.store import Record
+from fastppr.experiments.studies import Recipe
 from fastppr.experiments.trials import Trials
 from fastppr.settings import settings_for
 
@@ -36,8 +36,7 @@ def run(
         f"{dataset.num_features:,} features, {dataset.num_classes} classes",
         file=sys.stderr,
     )
-    wanted = [Trial(source, recipe, number) for number in range(runs)]
-    results = list(trials.complete(wanted, watched=True).values())
+    (results,) = trials.complete({(source, recipe): runs}, watched=True).values()
     seconds, epochs = (sum(result[name] for result in results) for name in ("seconds", "epochs"))
     return {
         "dataset": dataset.name,

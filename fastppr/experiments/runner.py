@@ -3,11 +3,10 @@
 import os
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,9 +14,9 @@ import torch
 from fastppr import training
 from fastppr._core import memory
 from fastppr.experiments.progress import Progress
-from fastppr.experiments.sharing import Size, runs_at_once
+from fastppr.experiments.sharing import Share, Size, shares
 from fastppr.experiments.store import Record, Store
-from fastppr.experiments.workers import Worker, WorkerDied, answered
+from fastppr.experiments.workers import WorkerDied, call_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,57 +50,53 @@ class Runner:
         return self._store.folder.parent
 
     def complete(self, tasks: Sequence[Task]) -> list[Record]:
-        """The result of each task. One that shared the machine says among how many, as `at_once`.
-
-        Low run numbers go first, so that an interrupted experiment has some runs of everything.
-        """
+        """The result of each task. One that ran in a worker says among how many, as `at_once`."""
         results = {task: result for task in tasks if (result := self._stored(task)) is not None}
         missing = sorted((task for task in tasks if task not in results), key=lambda t: t.number)
         if self._store is not None:
             self._store.folder.mkdir(parents=True, exist_ok=True)  # Fail before the work.
         progress = Progress([task.name for task in missing], finished=len(results))
 
-        def finish(task: Task, result: Record, start: float) -> None:
+        def finish(task: Task, result: Record, seconds: float) -> None:
             if self._store is not None:
                 self._store.put(task.key, result)
             results[task] = result
-            progress.advance(task.name, task.number, result, time.perf_counter() - start)
+            progress.advance(task.name, task.number, result, seconds)
 
-        self._carry_out(missing, finish)
+        # Stored runs count too, so that an interruption changes no other run's threads.
+        sizes = {task: task.size for task in tasks if task.size and self.device == "cpu"}
+        shared = shares(sizes, torch.get_num_threads(), memory.limit())
+        for share in dict.fromkeys(map(shared.get, missing)):
+            group = [task for task in missing if shared.get(task) == share]
+            if share is not None:
+                self._in_workers(group, share, finish)
+            else:
+                for task in group:
+                    finish(task, *self._timed(task))
         return [results[task] for task in tasks]
 
     def _stored(self, task: Task) -> Record | None:
         return None if self._store is None else self._store.get(task.key)
 
-    def _carry_out(self, tasks: list[Task], finish: Callable[[Task, Record, float], None]) -> None:
-        """Start each task as soon as its share of the machine is free."""
-        threads = torch.get_num_threads()
-        sizes = [task.size if self.device == "cpu" else None for task in tasks]
-        at_once = dict(zip(tasks, runs_at_once(sizes, threads, memory.limit()), strict=True))
-        waiting, free = deque(tasks), Fraction(1)
-        idle: list[Worker] = []
-        busy: dict[Worker, tuple[Task, int, float]] = {}
-        with ExitStack() as workers:
-            while waiting or busy:
-                if waiting and free * (count := at_once[waiting[0]]) >= 1:
-                    task, start = waiting.popleft(), time.perf_counter()
-                    if (result := self._stored(task)) is not None:  # by another process
-                        finish(task, result, start)
-                    elif count == 1:
-                        finish(task, task.function(), start)
-                    else:
-                        worker = idle.pop() if idle else workers.enter_context(Worker())
-                        worker.submit(task.function, threads // count)
-                        busy[worker] = task, count, time.perf_counter()
-                        free -= Fraction(1, count)
-                    continue
-                for worker in answered(busy):
-                    task, count, start = busy.pop(worker)
-                    free += Fraction(1, count)
-                    try:
-                        finish(task, worker.result() | {"at_once": count}, start)
-                        idle.append(worker)
-                    except WorkerDied as error:
-                        print(f"{error}; the other runs go one at a time", file=sys.stderr)
-                        at_once = dict.fromkeys(tasks, 1)
-                        waiting.appendleft(task)
+    def _timed(self, task: Task, **remarks: int) -> tuple[Record, float]:
+        start = time.perf_counter()
+        result = self._stored(task)  # Another process may have got here first.
+        if result is None:
+            result = task.function() | remarks
+        return result, time.perf_counter() - start
+
+    def _in_workers(
+        self, tasks: list[Task], share: Share, finish: Callable[[Task, Record, float], None]
+    ) -> None:
+        """If a worker dies, half as many take up the tasks that are left."""
+        at_once, left = min(share.at_once, len(tasks)), dict(enumerate(tasks))
+        calls = [partial(self._timed, task, at_once=at_once) for task in tasks]
+        try:
+            with closing(call_each(calls, at_once, share.threads)) as answers:
+                for position, answer in answers:
+                    finish(left.pop(position), *answer)
+        except WorkerDied as error:
+            if at_once == 1:
+                raise
+            print(f"{error}; runs now go {at_once // 2} at a time", file=sys.stderr)
+            self._in_workers(list(left.values()), Share(at_once // 2, share.threads), finish)

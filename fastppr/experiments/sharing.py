@@ -1,11 +1,12 @@
 """How many runs go at once. An epoch on a small graph cannot keep many threads busy.
 
-The rule reads sizes and never a clock, because the number of threads changes how torch's products
-round, and the same command should give the same numbers.
+The number of threads changes how torch's products round. So a worker's threads follow from the size
+of its run alone, and never from a clock or from the number of workers.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 from fastppr.data import Dataset
 from fastppr.settings import Settings
@@ -19,6 +20,8 @@ LEAST_WORK = 10**9
 EPOCHS_PER_PATIENCE = 5  # A run that stops early usually lasts at least this many patiences.
 # A generous estimate of a worker's memory. Together the workers get half of what there is.
 WORKER_BYTES, ENTRY_BYTES = 2**29, 2**10
+
+Run = TypeVar("Run")
 
 
 class Size(NamedTuple):
@@ -36,21 +39,23 @@ class Size(NamedTuple):
         return cls(dataset.adjacency.nnz + stored, epochs)
 
 
-def runs_at_once(sizes: Sequence[Size | None], threads: int, memory: int) -> list[int]:
-    """For each run, how many of its size share the `threads` and the `memory`, in bytes.
+class Share(NamedTuple):
+    """How many runs go at once, and the threads of each."""
 
-    A run without a size must have the machine to itself.
-    """
+    at_once: int
+    threads: int
 
-    def most(size: Size | None) -> int:
-        if size is None:
-            return 1
-        by_threads = threads // max(size.entries // ENTRIES_PER_THREAD, 1)
-        by_memory = memory // 2 // (WORKER_BYTES + ENTRY_BYTES * size.entries)
-        return max(min(by_threads, by_memory), 1)
 
-    small = [size for size in sizes if size is not None and most(size) > 1]
-    work = sum(size.epochs * (size.entries + EPOCH_OVERHEAD) for size in small)
-    if not small or work < LEAST_WORK:
-        return [1] * len(sizes)
-    return [min(most(size), len(small)) for size in sizes]
+def shares(sizes: Mapping[Run, Size], threads: int, memory: int) -> dict[Run, Share]:
+    """The runs that should share the `threads` and the `memory`, in bytes, each with its share."""
+    alike: dict[Share, list[Run]] = defaultdict(list)
+    for run, size in sizes.items():
+        needed = max(size.entries // ENTRIES_PER_THREAD, 1)
+        fitting = memory // 2 // (WORKER_BYTES + ENTRY_BYTES * size.entries)
+        alike[Share(min(threads // needed, fitting), needed)].append(run)
+    chosen: dict[Run, Share] = {}
+    for share, runs in alike.items():
+        work = sum(sizes[run].epochs * (sizes[run].entries + EPOCH_OVERHEAD) for run in runs)
+        if share.at_once > 1 and len(runs) > 1 and work >= LEAST_WORK:
+            chosen |= dict.fromkeys(runs, share)
+    return chosen

@@ -10,8 +10,8 @@ import torch
 
 from fastppr import Graph, models
 from fastppr.experiments import plots, report
-from fastppr.experiments.markdown import table
 from fastppr.experiments.runner import Runner
+from fastppr.experiments.study import table_of_points
 from fastppr.training import predict
 
 DEPTHS = (1, 2, 3, 4, 5, 10, 30)
@@ -35,13 +35,10 @@ def run(runner: Runner, runs: int = 5) -> str:
         for model in draws[0]
         for depth in DEPTHS
     ]
-    lines = [
-        [model, *map(report.percent, own)] for model, own in report.grouped(rows, "series").items()
-    ]
     text = (
         "## smoothing: untrained networks on the karate club\n\n"
-        "share of the output that is not a multiple of √degree, %, by depth\n\n"
-        + table([f"runs: {runs}", *map(str, DEPTHS)], lines)
+        "share of the output that is not a multiple of √degree, %, by depth\n"
+        + table_of_points(f"runs: {runs}", rows)
     )
     report.write(runner, "smoothing", {"device": "cpu", "rows": rows}, text)
     factions = np.array([f"{faction}'s faction" for _, faction in club.nodes(data="club")])

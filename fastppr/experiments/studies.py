@@ -1,11 +1,28 @@
-"""The studies of both papers, each as the points of a table and the runs behind them."""
+"""Recipes for runs, and both papers' studies as tables of them. Listing these needs no torch."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from fastppr.experiments.recipe import FAR, Recipe
-from fastppr.settings import PSEUDO_LABELS, settings_for
+from fastppr.settings import PSEUDO_LABELS, Settings, settings_for
+
+FAR = 5  # test nodes this many hops or more from the training nodes are scored together
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model, its training, and where its labels come from.
+
+    The split is Predict then Propagate's with `per_class` labels a class or, given a
+    `label_rate`, that of Deeper Insights. Without `whole_graph`, only the largest component is
+    used.
+    """
+
+    settings: Settings
+    per_class: int = 20
+    label_rate: float | None = None
+    pseudo_labels: str | None = None
+    whole_graph: bool = False
 
 
 class Point(NamedTuple):

@@ -1,21 +1,25 @@
 """Runs under the papers' protocols, as tasks for the runner."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
+from itertools import islice
 
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
 from tqdm import tqdm
 
-from fastppr import data, training
+from fastppr import data, models
 from fastppr.experiments import workers
-from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner, Task
-from fastppr.experiments.scores import scores
 from fastppr.experiments.sharing import Size
 from fastppr.experiments.store import Record, digest, revision
-from fastppr.settings import LATER_SETTINGS
+from fastppr.experiments.studies import FAR, Recipe
+from fastppr.settings import LATER_SETTINGS, Settings
+from fastppr.training import Problem, Run, accuracy, evaluate, train_and_test
 from fastppr.training.pseudo_labels import enlarge
 
+Trial = tuple[str, Recipe]  # A dataset, by its name or path, and how to train on it.
 KEYED_SINCE = "0.1.0"  # The release that fixed the form of these keys. It is part of each.
 
 
@@ -24,7 +28,7 @@ class Trials:
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._problems: dict[tuple[str, bool], tuple[training.Problem, str]] = {}
+        self._problems: dict[tuple[str, bool], tuple[Problem, str]] = {}
         workers.preload(__name__)
 
     def dataset(self, source: str, whole_graph: bool = False) -> data.Dataset:
@@ -37,17 +41,19 @@ class Trials:
             raise ValueError(f"two datasets would be reported under one name: {', '.join(names)}")
         return names
 
-    def complete(self, trials: Iterable[Trial], watched: bool = False) -> dict[Trial, Record]:
-        """The result of each trial: its `scores`, and the fields of `training.Fit`.
+    def complete(
+        self, runs: Mapping[Trial, int], watched: bool = False
+    ) -> dict[Trial, list[Record]]:
+        """The results of each trial's runs: their scores, and the fields of `training.Fit`.
 
+        A run's number picks its split and its seed, so equal numbers pair the runs of two recipes.
         A run that is `watched` has the machine to itself, and counts its epochs on a terminal.
         """
-        distinct = list(dict.fromkeys(trials))
-        results = self.runner.complete([self._task(trial, watched) for trial in distinct])
-        return dict(zip(distinct, results, strict=True))
+        tasks = [self._task(*trial, n, watched) for trial in runs for n in range(runs[trial])]
+        results = iter(self.runner.complete(tasks))
+        return {trial: list(islice(results, count)) for trial, count in runs.items()}
 
-    def _task(self, trial: Trial, watched: bool) -> Task:
-        source, recipe, number = trial
+    def _task(self, source: str, recipe: Recipe, number: int, watched: bool) -> Task:
         problem, content = self._prepared(source, recipe.whole_graph)
         key = {
             "fastppr": KEYED_SINCE,
@@ -65,10 +71,10 @@ class Trials:
             return Task(name, number, key, partial(_watched, run))
         return Task(name, number, key, run, Size.of(problem.dataset, recipe.settings))
 
-    def _prepared(self, source: str, whole_graph: bool) -> tuple[training.Problem, str]:
+    def _prepared(self, source: str, whole_graph: bool) -> tuple[Problem, str]:
         if (source, whole_graph) not in self._problems:
             dataset = data.load(source, largest_component=not whole_graph)
-            problem = training.Problem(dataset, self.runner.device)
+            problem = Problem(dataset, self.runner.device)
             self._problems[source, whole_graph] = problem, digest(dataset)
         return self._problems[source, whole_graph]
 
@@ -88,7 +94,7 @@ def _watched(run: Callable[..., Record]) -> Record:
 
 
 def _run(
-    problem: training.Problem,
+    problem: Problem,
     recipe: Recipe,
     number: int,
     seed: int,
@@ -102,5 +108,34 @@ def _run(
     settings, used, labels = recipe.settings, split, None
     if method := recipe.pseudo_labels:
         used, labels = enlarge(problem, settings, split, method, seed, on_epoch=on_epoch)
-    run = training.train_and_test(problem, settings, used, seed, labels=labels, on_epoch=on_epoch)
-    return scores(problem, settings, split, run) | asdict(run.fit)
+    run = train_and_test(problem, settings, used, seed, labels=labels, on_epoch=on_epoch)
+    return _scores(problem, settings, split, run) | asdict(run.fit)
+
+
+def _scores(problem: Problem, settings: Settings, split: data.Split, run: Run) -> dict[str, float]:
+    """Every score that a study reads, so that the studies can share runs.
+
+    They go from 0 to 1, and are of the test nodes unless said. One without nodes is left out.
+
+    accuracy, f1
+    tuning_accuracy     on the labelled nodes outside the split, which choices may rest on
+    accuracy_at_D       on nodes D hops from the nearest training node; the last D is "or more"
+    switched_accuracy   of APPNP without its propagation, or of an MLP with it
+    """
+    labelled = np.flatnonzero(problem.labels >= 0)
+    groups = {"tuning_accuracy": np.setdiff1d(labelled, np.concatenate(split))}
+    hops = dijkstra(problem.dataset.adjacency, indices=split.train, unweighted=True, min_only=True)
+    for distance in range(1, FAR + 1):
+        groups[f"accuracy_at_{distance}"] = split.test[hops[split.test].clip(max=FAR) == distance]
+
+    result = {"accuracy": run.accuracy, "f1": run.f1}
+    for name, nodes in groups.items():
+        if len(nodes):
+            result[name] = accuracy(run.predictions[nodes], problem.labels[nodes])
+    if isinstance(run.model, models.APPNP):
+        switched = run.model.predictor
+    elif isinstance(run.model, models.MLP):
+        switched = models.APPNP(run.model, settings.K, settings.alpha)
+    else:
+        return result
+    return result | {"switched_accuracy": evaluate(problem, switched, run.fit, split.test).accuracy}

@@ -18,12 +18,18 @@ def meet(folder, count):
         if len(list(folder.iterdir())) >= count:
             return whereabouts()
         time.sleep(0.01)
+    (folder / "gave up").touch()
     raise TimeoutError("the others never came")
 
 
-def die_unless_in(process):
-    if os.getpid() != process:
-        os.kill(os.getpid(), signal.SIGKILL)
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_once(mark):
+    if not mark.exists():
+        mark.touch()
+        die()
     return whereabouts()
 
 

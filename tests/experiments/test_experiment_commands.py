@@ -1,7 +1,4 @@
 import json
-import signal
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -43,16 +40,6 @@ def test_the_papers_figure_stands_only_beside_its_own_settings(tmp_path, data_di
     for flags, expected in (([], 73.51), (["--epochs", "2"], None)):
         assert main([*command, "--no-timing", "--out", str(tmp_path), *flags]) == 0
         assert rows_of(tmp_path / "benchmark.json")[0]["published_percent"] == expected
-
-
-def test_a_killed_benchmark_keeps_its_finished_runs(tmp_path, capsys):
-    flags = ["--models", "mlp", "--no-timing", "--runs"]
-    command = [sys.executable, "-m", "fastppr", *benchmark(tmp_path, *flags, "300")]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert any(line.startswith("3/300") for line in process.stderr)
-        process.send_signal(signal.SIGKILL)
-    assert main(benchmark(tmp_path, *flags, "3")) == 0
-    assert "3 of 3 runs are already done" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -119,6 +106,6 @@ def test_a_single_run_is_reported_without_an_interval(tmp_path):
 
 
 def test_table_cells_stay_text():
-    text = tables.table(["a|b <i> _x_", "cora_ml"], [["two\nlines", "1"]])
+    text = tables.table("a|b <i> _x_", {"two\nlines": {"cora_ml": "1", "empty": ""}}).lstrip()
     assert text.splitlines()[0] == r"| a\|b \<i\> \_x\_ | cora_ml |"
     assert len(text.splitlines()) == 3

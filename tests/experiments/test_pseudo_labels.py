@@ -105,7 +105,7 @@ def test_train_command_uses_them_with_any_model(model, monkeypatch, capsys):
         sizes.append((len(split.train), np.sum(labels >= 0)))
         return real(problem, settings, split, seed, labels=labels)
 
-    monkeypatch.setattr(training, "train_and_test", counted)
+    monkeypatch.setattr("fastppr.experiments.trials.train_and_test", counted)
     flags = f"--model {model} --label-rate 0.01 --epochs 3 --pseudo-labels union --json"
     assert main(["train", "demo", *flags.split()]) == 0
     assert json.loads(capsys.readouterr().out)["pseudo_labels"] == "union"

@@ -8,19 +8,19 @@ import pytest
 from fastppr import data, training
 from fastppr.cli import main
 from fastppr.experiments.progress import Progress
-from fastppr.experiments.recipe import Recipe, Trial
 from fastppr.experiments.runner import Runner, Task
+from fastppr.experiments.studies import Recipe
 from fastppr.experiments.trials import Trials
 from fastppr.settings import settings_for
 
 
 def trials(count, dataset="demo", model="appnp", **overrides):
     recipe = Recipe(settings_for(model, max_epochs=5, **overrides))
-    return [Trial(dataset, recipe, run) for run in range(count)]
+    return {(dataset, recipe): count}
 
 
 def accuracies(results):
-    return [result["accuracy"] for result in results.values()]
+    return [result["accuracy"] for runs in results.values() for result in runs]
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def trained(monkeypatch):
         log.append(real(*args, **kwargs))
         return log[-1]
 
-    monkeypatch.setattr(training, "train_and_test", logged)
+    monkeypatch.setattr("fastppr.experiments.trials.train_and_test", logged)
     return log
 
 
@@ -57,7 +57,7 @@ def test_other_settings_or_seeds_are_never_served_old_runs(tmp_path, trained):
     Trials(Runner(tmp_path)).complete(trials(1, alpha=0.3))
     Trials(Runner(tmp_path, seed=1)).complete(trials(1))
     assert len(trained) == 3
-    Trials(Runner(tmp_path)).complete(trials(1) + trials(1, alpha=0.3))
+    Trials(Runner(tmp_path)).complete(trials(1) | trials(1, alpha=0.3))
     assert len(trained) == 3
 
 
@@ -87,7 +87,7 @@ def test_a_damaged_run_is_named_and_left_in_place(tmp_path, content):
 
 def test_scores_by_distance_and_without_propagation(tmp_path, trained):
     runner = Trials(Runner(tmp_path))
-    (result,) = runner.complete(trials(1)).values()
+    [(result,)] = runner.complete(trials(1)).values()
     problem, (run,) = training.Problem(runner.dataset("demo")), trained
     split = data.paper_split(problem.dataset)
     right = run.predictions == problem.labels
