@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch_geometric.nn as pyg
 from support import dense, error
@@ -52,7 +53,9 @@ def test_the_features_and_gpu_pages_compute_what_they_say():
 
 def test_the_chunked_example_writes_its_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run_examples("docs/large-graphs.md")["out"].min() > 0
+    names = run_examples("docs/large-graphs.md")
+    wanted = pyg.APPNP(10, 0.1)(torch.ones(1000, 300), names["graph"].edges.long())
+    assert error(torch.from_numpy(np.load("propagated.npy")), wanted) < 1e-5
 
 
 def test_recipes_match_pyg():

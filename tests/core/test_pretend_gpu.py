@@ -200,22 +200,32 @@ def test_a_capture_of_a_view_lasts_as_long_as_its_base(machine):
     assert len(graph_cache._entries) == entries - 1
 
 
-@pytest.mark.parametrize("served", ["cuda:nccl", "cpu:gloo,cuda:nccl", "cpu:gloo"])
-def test_ranks_exchange_only_what_their_group_serves(graph, served, monkeypatch):
-    def deliver(output, given):
-        assert f"{given.device.type}:" in served, "No backend type associated with device type"
+class LoneRank(dist.ProcessGroup):
+    """A back end for torch.distributed that, like NCCL, serves only some devices."""
+
+    def __init__(self, store, rank, size, timeout):
+        super().__init__(rank, size)
+
+    def allgather(self, outputs, given, options):
+        self.alltoall_base(outputs[0][0], given[0])
+
+    def alltoall_base(self, output, given, *sizes):
+        assert f"{given.device.type}:" in dist.get_backend_config(), "no back end for this device"
         output.copy_(given)
 
-    one_rank = {
-        "is_initialized": lambda: True,
-        "get_world_size": lambda group: 1,
-        "get_rank": lambda group: 0,
-        "get_backend_config": lambda group: served,
-        "all_gather": lambda outputs, given, group: deliver(outputs[0], given),
-        "all_to_all_single": lambda output, given, *rest: deliver(output, given),
-    }
-    for name, function in one_rank.items():
-        monkeypatch.setattr(dist, name, function)
+    all_to_all_single = alltoall_base  # its name in newer releases of torch
+
+
+@pytest.fixture(params=["cuda:lone", "cpu:lone,cuda:lone", "cpu:lone"])
+def served(request):
+    if not hasattr(dist.Backend, "LONE"):
+        dist.Backend.register_backend("lone", LoneRank, devices=["cpu", "cuda"])
+    dist.init_process_group(request.param, store=dist.HashStore(), rank=0, world_size=1)
+    yield request.param
+    dist.destroy_process_group()
+
+
+def test_ranks_exchange_only_what_their_group_serves(served, graph):
     for on in (graph, graph.to("cpu")):
         h = torch.randn(N, 3, device=on.device)
         if f"{on.device.type}:" not in served:
