@@ -27,7 +27,7 @@ struct Step {
 enum class Format {
   kFull,
   kBfloat16Ends,  // the input and the output, of a job in float
-  kBfloat16       // the iterates too; this takes two steps or more, no c and no clamp
+  kBfloat16       // the iterates too; this takes two steps or more, and no c, clamp or dropout
 };
 
 // K steps of x[k+1] = clamp(a[k] Â[k] x[k] + b[k] input + c[k] x[k-1]) from x[0] = input, where

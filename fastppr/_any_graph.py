@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ._core import checks, device, graph_cache, graph_formats, recurrence
-from ._core.dropout import draw_seed
 from ._core.graph_formats import GraphInput
 from ._core.normalize import fixed_operator
 from ._core.operator import Operator
@@ -31,7 +30,7 @@ def run_on_any_graph(
     x: Tensor, graph: Any, edge_weight: Tensor | None, plan: Plan, options: LayerOptions
 ) -> Tensor:
     """`plan` on x [..., N, F]. A graph that is not a `Graph` is prepared once and cached."""
-    if not options.trusted and _is_edge_list_on_gpu(graph):
+    if not options.trusted and _is_edge_list_on_gpu(graph) and _leaves_no_trace(plan, edge_weight):
         return _run_while_comparing(x, graph, edge_weight, plan, options)
     x, operator, weight = prepare(x, graph, edge_weight, options)
     z = recurrence.run(x, operator, plan, edge_weight=weight)
@@ -44,6 +43,12 @@ def _is_edge_list_on_gpu(graph: Any) -> bool:
     return is_dense and not device.on_host(graph) and is_plain(graph)
 
 
+def _leaves_no_trace(plan: Plan, edge_weight: Any) -> bool:
+    """Whether a run draws no seed and saves nothing for autograd, so that it can be discarded."""
+    is_fixed = plan.coefficients is None and (not plan.steps or type(plan.steps[0].b) is float)
+    return is_fixed and not plan.dropout and not getattr(edge_weight, "requires_grad", False)
+
+
 def _run_while_comparing(
     x: Tensor, edges: Tensor, edge_weight: Tensor | None, plan: Plan, options: LayerOptions
 ) -> Tensor:
@@ -51,11 +56,10 @@ def _run_while_comparing(
 
     Only a write that torch has not counted makes the call run twice.
     """
-    key = draw_seed(plan.dropout, None, edges.device)
 
     def run(doubt: device.Flag | None) -> Tensor:
         promoted, operator, weight = _prepare(x, edges, edge_weight, options, doubt)
-        return recurrence.run(promoted, operator, plan, key=key, edge_weight=weight)
+        return recurrence.run(promoted, operator, plan, edge_weight=weight)
 
     # An error that an outdated graph did not cause is raised again below.
     with device.Flag() as changed, contextlib.suppress(ValueError):

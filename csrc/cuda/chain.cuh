@@ -55,12 +55,12 @@ __global__ void pack_kernel(const PackArguments<S> pack) {
 
 template <class S, int Flight>
 auto step_kernel_for(const Chain& job) {
-  if (job.values) {
-    return job.dropout.seed ? step_kernel<S, true, true, Flight>
-                            : step_kernel<S, true, false, Flight>;
+  if constexpr (!std::is_same_v<S, Halves>) {
+    if (job.dropout.seed) {
+      return job.values ? step_kernel<S, true, true, Flight> : step_kernel<S, false, true, Flight>;
+    }
   }
-  return job.dropout.seed ? step_kernel<S, false, true, Flight>
-                          : step_kernel<S, false, false, Flight>;
+  return job.values ? step_kernel<S, true, false, Flight> : step_kernel<S, false, false, Flight>;
 }
 
 template <class S>

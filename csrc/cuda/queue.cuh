@@ -64,7 +64,8 @@ class Queue {
     }
 #endif
     void* arguments[] = {const_cast<Argument*>(&argument)};
-    check(cudaLaunchKernel(kernel, blocks, kBlock, arguments, 0, stream_));
+    // Toolkits up to 12.4 cannot deduce the kernel's type.
+    check(cudaLaunchKernel<void(Argument)>(kernel, blocks, kBlock, arguments, 0, stream_));
   }
 
  private:

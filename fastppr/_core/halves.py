@@ -28,12 +28,13 @@ def format_for(operator: Operator, layout: Layout, plan: Plan, values: Tensor | 
     topology = operator.topology
     rounds_little = (
         values is None
-        and operator.averages
         and topology.rows >= FEWEST_NODES
         and topology.id_count >= FEWEST_ENTRIES_PER_NODE * topology.rows
         and 2 <= len(plan.steps) <= MOST_STEPS
         and plan.clamp is None
+        and not plan.dropout  # It amplifies the rows that keep their few entries.
         and _rounds_little(plan)
+        and operator.undirected
         and layout.concentration * FEWEST_EFFECTIVE_ROWS <= 1
     )
     return BFLOAT16 if rounds_little else BFLOAT16_ENDS

@@ -87,14 +87,9 @@ class Operator:
         return Operator(structure, self.values, left, self.right, single_use=True)
 
     @property
-    def averages(self) -> bool:
-        """Whether it is known to be normalised, with no negative entry."""
-        return self.rule != "none" and self._unsigned
-
-    @property
     def undirected(self) -> bool:
         """Whether it is known to be similar to a symmetric one with a spectrum in [-1, 1]."""
-        if not self.averages or self.structure is None:
+        if self.rule == "none" or not self._unsigned or self.structure is None:
             return False
         return self.structure.symmetric if self.values is None else self._symmetric_weights
 

@@ -30,22 +30,13 @@ def check_features(name: str, h: Any, operator: Operator) -> None:
 
 
 def run(
-    h: Tensor,
-    operator: Operator,
-    plan: Plan,
-    *,
-    seed: Any = None,
-    key: Tensor | None = None,
-    edge_weight: Any = None,
+    h: Tensor, operator: Operator, plan: Plan, *, seed: Any = None, edge_weight: Any = None
 ) -> Tensor:
-    """`plan` on h [..., N, F]. `edge_weight` replaces the operator's weights, under its rule.
-
-    The masks follow the user's `seed`, or a `key` that `draw_seed` has given already.
-    """
+    """`plan` on h [..., N, F]. `edge_weight` replaces the operator's weights, under its rule."""
     check_features("h", h, operator)
     dtype, values = h.dtype, None
-    if key is None and (seed is not None or plan.dropout):
-        key = draw_seed(plan.dropout, seed, operator.device)
+    if seed is not None or plan.dropout:
+        seed = draw_seed(plan.dropout, seed, operator.device)
     if edge_weight is not None:
         edge_weight = checks.edge_weights(edge_weight, operator.topology.edges.shape[1])
         checks.same_device("edge_weight", edge_weight, "the graph", operator.device)
@@ -63,9 +54,9 @@ def run(
     if route is not chain:
         h = h.to(checks.working_dtype(h.dtype))
     if route is _step_by_step or h.dim() == 2:
-        z = route(h, values, key, operator, plan)
+        z = route(h, values, seed, operator, plan)
     else:
-        z = by_columns(route, h, values, key, operator, plan)
+        z = by_columns(route, h, values, seed, operator, plan)
     return z if z.dtype is dtype else z.to(dtype)
 
 

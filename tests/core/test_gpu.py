@@ -13,6 +13,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from support import assert_same_bits, awkward_edges, error, random_edges, with_gradients
+from torch.utils.checkpoint import checkpoint
 
 import fastppr
 from fastppr import distributed
@@ -277,10 +278,11 @@ def test_a_reused_graph_is_reordered_but_never_under_a_capture(monkeypatch):
 
 @pytest.mark.parametrize("changed", ["edges", "weights"])
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.int16])
-def test_a_write_that_torch_does_not_count_is_noticed(changed, dtype):
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_a_write_that_torch_does_not_count_is_noticed(changed, dtype, dropout):
     edges, n = awkward_edges("cuda")
     given = {"edges": edges.to(dtype), "weights": torch.rand(edges.shape[1], device="cuda")}
-    layer, h = fastppr.nn.APPNP(2, 0.1, dropout=0.5), torch.randn(n, 3, device="cuda")
+    layer, h = fastppr.nn.APPNP(2, 0.1, dropout), torch.randn(n, 3, device="cuda")
 
     def results(*graph):
         torch.manual_seed(1)
@@ -292,6 +294,22 @@ def test_a_write_that_torch_does_not_count_is_noticed(changed, dtype):
     after = results(*given.values())
     assert not torch.equal(after[0], before[0])
     assert_same_bits(after, results(fastppr.Graph(given["edges"], n, given["weights"])))
+
+
+@pytest.mark.parametrize("saved", ["nothing", "seed", "weights", "alpha"])
+def test_a_checkpoint_saves_the_same_tensors_after_an_uncounted_write(saved):
+    edges, n = awkward_edges("cuda")
+    weight = torch.rand(edges.shape[1], device="cuda", requires_grad=saved == "weights")
+    alpha = torch.tensor(0.1, device="cuda", requires_grad=True) if saved == "alpha" else 0.1
+    layer, h = fastppr.nn.APPNP(2, alpha, 0.5 * (saved == "seed")), torch.randn(n, 3, device="cuda")
+
+    def checkpointed(h):
+        options = {"use_reentrant": False, "preserve_rng_state": False}
+        return checkpoint(lambda h: layer(h.sin(), edges, weight).sin(), h, **options)
+
+    before = forward_and_backward(checkpointed, h)
+    edges.data.view(-1)[-1:].add_(1)
+    assert not torch.equal(forward_and_backward(checkpointed, h)[1], before[1])
 
 
 def test_an_error_that_only_the_outdated_graph_has_is_not_raised():

@@ -1,5 +1,8 @@
 """float16 and bfloat16: the error is at most three times that of rounding the exact result once."""
 
+import functools
+import itertools
+
 import pytest
 import torch
 from support import awkward_edges, error, with_gradients
@@ -52,7 +55,7 @@ def test_every_set_of_kernels(kernels, weighted, dropout, formats):
     for width in (3, 19):
         h = torch.randn(N, width, device=kernels).bfloat16()
         assert_within_three_roundings(lambda h: fastppr.appnp(h, graph, 4, 0.1, dropout, seed=1), h)
-    assert set(formats) == {halves.BFLOAT16}
+    assert set(formats) == {halves.BFLOAT16_ENDS if dropout else halves.BFLOAT16}
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 21])
@@ -130,6 +133,24 @@ def test_a_hub_of_a_million(device, dtype, ring):
 def test_polynomials_whatever_their_range(device, dtype, coefficients):
     graph, h = skewed(device), torch.rand(N, 8, device=device).to(dtype) / 100
     assert_within_three_roundings(lambda h: fastppr.propagate(h, graph, coefficients), h, h)
+
+
+def test_dropout_amplifies_nodes_without_edges_but_not_their_roundings():
+    graph = fastppr.Graph(skewed("cpu").edges, N + 200)
+    for seed, fill in itertools.product(range(4), (torch.randn, torch.rand)):
+        h = fill(graph.num_nodes, 8).bfloat16()
+        call = functools.partial(fastppr.appnp, graph=graph, dropout=0.1, seed=seed)
+        assert_within_three_roundings(call, h, h)
+
+
+@pytest.mark.parametrize("rule", ["symmetric", "source"])
+def test_a_directed_mesh_which_does_not_average_its_roundings(rule):
+    ids = torch.arange(2 * N).view(64, -1)
+    edges = [torch.stack([ids, ids.roll(by, (0, 1))]) for by in ((0, 1), (1, -1), (1, 0), (1, 1))]
+    graph = fastppr.Graph(torch.cat(edges, 1).flatten(1).sort(0).values, normalize=rule)
+    for value in (1.1, 1.3, 1.5, 1.7):
+        h = torch.full((2 * N, 1), value).bfloat16()
+        assert_within_three_roundings(lambda h: fastppr.appnp(h, graph, 6, 0.01), h, h)
 
 
 def test_a_columns_bits_do_not_depend_on_the_others(kernels):

@@ -271,10 +271,15 @@ cudaError_t run_grid(const char* call, const std::function<void()>& body, dim3 b
 }
 
 template <class Argument>
-cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 blocks, dim3 threads, void** arguments,
+void call(void (*kernel)(Argument), void* argument) {
+  kernel(*static_cast<Argument*>(argument));
+}
+
+// As older toolkits declare it.
+template <class Kernel>
+cudaError_t cudaLaunchKernel(const Kernel* kernel, dim3 blocks, dim3 threads, void** arguments,
                              size_t, cudaStream_t stream) {
-  const auto body = [&] { kernel(*static_cast<Argument*>(*arguments)); };
-  return run_grid(__func__, body, blocks, threads, stream);
+  return run_grid(__func__, [&] { call(kernel, *arguments); }, blocks, threads, stream);
 }
 
 // Only a step knows of a workspace, which ends with its hubs' counters.
