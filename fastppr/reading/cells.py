@@ -1,6 +1,5 @@
 """A column of values in the type that they came in, and the text by which files are joined."""
 
-import datetime
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,8 +61,6 @@ class Cells:
     def objects(self) -> np.ndarray:
         if isinstance(self.given, np.ndarray):
             return self.given
-        if pa.types.is_integer(self.given.type) and not self.given.null_count:
-            return self.given.to_numpy().astype(object)  # the same, but faster
         return np.fromiter(self.given.to_pylist(), object, len(self))
 
     def to_pandas(self) -> pd.Series:
@@ -78,8 +75,10 @@ class Cells:
             return self.given
         with suppress(pa.ArrowException, OverflowError):
             column = _chunked(self.given)
-            as_days = pa.types.is_date(column.type)
-            if not (as_days and any(isinstance(cell, datetime.datetime) for cell in self.given)):
+            if not pa.types.is_temporal(column.type):
+                return column
+            # Arrow would cut a time to its day, and take a number among dates for one of them.
+            if len(set(map(type, self.given[column.is_valid()]))) == 1:
                 return column
         return spelled(self.given)
 
@@ -98,15 +97,10 @@ class Cells:
     def text(self) -> pa.ChunkedArray:
         """Strings, which are empty where a value is missing."""
         values = self.typed if self.spelling is None else self.spelling
-        if values.type == pa.string() and not values.null_count:
-            return values
         if pa.types.is_floating(values.type):  # one missing value turns integers into these
             wide = values.cast(pa.float64())
-            missing = pc.is_nan(wide)
             whole = pc.and_(pc.equal(wide, pc.floor(wide)), pc.less(pc.abs(wide), 2.0**53))
-            if pc.all(pc.or_(whole, missing)).as_py():
-                values = wide.cast(pa.int64(), safe=False)
-            values = pc.if_else(missing, "", values.cast(pa.string()))
+            values = wide.cast(pa.int64()) if pc.all(whole).as_py() else values
         if not (pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType)):
             with suppress(pa.ArrowException):
                 return values.cast(pa.string()).fill_null("")
@@ -152,7 +146,9 @@ def _chunked(values: Any) -> pa.ChunkedArray:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray | np.ndarray:
-    """Without dictionaries and views of strings, which few of Arrow's functions take."""
+    """With null for NaN, and without dictionaries and views, which few functions take."""
+    if pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py():
+        return pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_dictionary(column.type):
         values = column.type.value_type
         values = pa.large_string() if pa.types.is_string_view(values) else values
@@ -168,16 +164,9 @@ def _encoded(values: pa.ChunkedArray | np.ndarray) -> tuple[np.ndarray, Cells]:
     if isinstance(values, np.ndarray):
         codes, distinct = pd.factorize(values)
         return codes, Cells(distinct)
-    if _are_plain_integers(values):  # pandas hashes these faster than Arrow does
-        codes, distinct = _encoded(values.cast(pa.int64()))
-        return codes, Cells(distinct.typed.cast(values.type))
-    if pa.types.is_integer(values.type) and not values.null_count:
-        codes, distinct = pd.factorize(values.to_numpy())
-        return codes, Cells.of(distinct)
-    if pa.types.is_floating(values.type):
-        values = pc.if_else(pc.is_nan(values), None, values)
-    encoded = values.combine_chunks().dictionary_encode()
-    return encoded.indices.fill_null(-1).to_numpy(), Cells.of(encoded.dictionary)
+    keys = values.cast(pa.int64()) if _are_plain_integers(values) else values  # thrice as fast
+    encoded = keys.combine_chunks().dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy(), Cells.of(encoded.dictionary.cast(values.type))
 
 
 def _are_plain_integers(values: pa.ChunkedArray) -> bool:

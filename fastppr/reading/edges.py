@@ -47,15 +47,19 @@ def named_edges(
     table = as_table(given.tolist() if isinstance(given, np.ndarray) else given, "edges")
     if table is None:
         raise ValueError("the edges must all be pairs (source, target), or all be triples")
-    options = Options(edge_columns=edge_columns)
-    columns = _columns(table, options, guess_weights=not has_weights)
+    options, levels = Options(edge_columns=edge_columns), getattr(given, "index", None)
+    columns = _columns(table, options, getattr(levels, "nlevels", 0))
+    guessed = not (edge_columns or table.named(headings.WEIGHT))
+    weights = None if guessed and has_weights else _weights(table, columns, options)
+    if guessed and weights is not None:  # a Graph takes negative weights only if they are named so
+        table.refuse(~(weights >= 0), columns[2], f"is no weight; pass {_choice()} to ignore it")
     codes, distinct = Cells.joined([table.columns[at] for at in columns[:2]]).encoded()
     ends, names = codes.reshape(2, len(table)), distinct.objects
     for at, end in zip(columns, ends, strict=False):
         require_ids(table, at, end)
     integers = pd.api.types.infer_dtype(names) == "integer"
     order = np.argsort(np.asarray(distinct.given)) if integers else pd.unique(ends.T.ravel())
-    return np.argsort(order)[ends], _weights(table, columns, options), names[order].tolist()
+    return np.argsort(order)[ends], weights, names[order].tolist()
 
 
 def edges_from_table(table: Table, options: Options) -> Edges:
@@ -97,8 +101,11 @@ def _weights(table: Table, columns: list[int], options: Options) -> np.ndarray |
     return read_numbers(table, columns[2], options.decimal, remedy) if columns[2:] else None
 
 
-def _columns(table: Table, options: Options, guess_weights: bool = True) -> list[int]:
-    """The source, the target and perhaps the weight: as chosen, by name, or as the only two."""
+def _columns(table: Table, options: Options, levels: int = 0) -> list[int]:
+    """The source, the target and perhaps the weight: as chosen, by name, or as the only two.
+
+    The first `levels` columns are a frame's index. They give way to two others, whatever the names.
+    """
     if chosen := [table.find(column) for column in options.edge_columns]:
         if len(set(chosen)) < len(chosen):
             raise ValueError(f"{argument('edge_columns')} names one column twice")
@@ -120,12 +127,9 @@ def _columns(table: Table, options: Options, guess_weights: bool = True) -> list
         weight = [at for at in candidates if any(map(is_number, table.columns[at].sample))]
     others = [at for at in free if at not in weight]
     if not ends:
-        # A frame has a second column called index after reset_index.
-        ends = sorted(index[1:] + others) if len(others) == 1 else others
-        if len(ends) == 2 and _target_is_first(*(table.names[at] for at in ends)):
-            ends.reverse()
-    if not guess_weights:
-        weight = table.named(headings.WEIGHT)
+        beside = [at for at in range(levels, len(table.columns)) if at not in weight]
+        ends = beside if levels and len(beside) == 2 else others
+        ends = ends[::-1] if len(ends) == 2 and _target_is_first(table, *ends) else ends
     if len(ends) != 2 or len(weight) > 1 or (len(others) > 2 and _is_period(table, ends[0])):
         remedy = f"{_choice()} or {_choice('SOURCE', 'TARGET', 'WEIGHT')}"
         raise table.unclear("source, target and weight", remedy)
@@ -143,9 +147,9 @@ def _named_ends(table: Table) -> tuple[list[int], str]:
     return [], headings.STRENGTH
 
 
-def _target_is_first(first: str, second: str) -> bool:
+def _target_is_first(table: Table, first: int, second: int) -> bool:
     """One telling name is enough. A single letter is none, as v,w shows."""
-    pairs = ((first, headings.TARGET), (second, headings.SOURCE))
+    pairs = ((table.names[first], headings.TARGET), (table.names[second], headings.SOURCE))
     return any(len(name) > 1 and headings.means(name, pattern) for name, pattern in pairs)
 
 

@@ -122,6 +122,12 @@ class Encoder:
         return [*names, "has no row"] if self.flags_absent else names
 
     @property
+    def gap_features(self) -> list[int]:
+        """The features that mark an empty cell or a node without a row."""
+        names = enumerate(self.feature_names)
+        return [at for at, name in names if name.endswith((" is empty", "=", "has no row"))]
+
+    @property
     def measured(self) -> np.ndarray | None:
         """Which features [width] have a unit; None unless there are categories or text."""
         if all(column.kind in MEASURED for column in self.columns):

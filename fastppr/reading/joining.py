@@ -17,7 +17,7 @@ from fastppr.reading.edges import Edges
 from fastppr.reading.encoder import Encoder
 from fastppr.reading.ids import check_spelling
 from fastppr.reading.keywords import Options
-from fastppr.reading.leaks import copies_of_labels
+from fastppr.reading.leaks import refuse_copies
 from fastppr.reading.node_features import FeatureRows, for_nodes
 from fastppr.reading.node_labels import Labels
 from fastppr.reading.roles import is_path, read_roles
@@ -81,11 +81,15 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     )
     if labels:
         graph = _with_labels(graph, labels, ids)
-    if features:
-        graph = _with_features(graph, for_nodes(features, ids, fitting=encoder is None))
-    if labels and features:
-        _check_for_leaks(graph, labels, features)
-    return graph
+    if not features:
+        return graph
+    rows = for_nodes(features, ids, fitting=encoder is None)
+    if labels and graph.labels is not None:
+        refuse_copies(rows, graph.labels, labels.columns[0] if labels.columns else "")
+    encoder = rows.encoder
+    names = np.array(encoder.feature_names, object) if encoder.named else None
+    notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
+    return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)
 
 
 def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options: Options) -> str:
@@ -170,22 +174,3 @@ def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
         parts[nodes] = labels.parts[known]
         split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     return replace(graph, split=split, notes=notes)
-
-
-def _with_features(graph: OwnGraph, rows: FeatureRows) -> OwnGraph:
-    encoder = rows.encoder
-    names = np.array(encoder.feature_names, object) if encoder.named else None
-    notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
-    return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)
-
-
-def _check_for_leaks(graph: OwnGraph, labels: Labels, features: FeatureRows) -> None:
-    assert graph.encoder is not None
-    label = labels.columns[0].casefold() if labels.columns else ""
-    kept = {name.casefold() for name in features.vouched}
-    if names := copies_of_labels(graph, graph.encoder, label, kept):
-        raise ValueError(
-            f"{features.origin}: the labels can be read off the columns {listing(names)}; leave "
-            f"them out, as {argument('ignore_columns', names)} does in a table, or pass "
-            f"{argument('keep_columns', names)} if they are real features"
-        )

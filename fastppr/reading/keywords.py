@@ -7,6 +7,11 @@ from fastppr._arguments import argument
 
 ROLES = ("edges", "labels", "features", "ids")  # the last is a list of nodes, such as seeds
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+_CHOICES = {
+    "edges": ("edge_columns",),
+    "labels": ("label_columns", "split_column"),
+    "features": ("feature_id", "ignore_columns", "category_columns"),
+}
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,12 @@ class Options:
         if self.comment is None:
             return ("#", "%")
         return (self.comment,) if self.comment else ()
+
+    def chosen(self, role: str) -> list[tuple[str, str | int]]:
+        """The columns that were chosen in the table of a role, each after its keyword."""
+        given = [(name, getattr(self, name)) for name in _CHOICES.get(role, ())]
+        lists = [(name, [v] if isinstance(v, str | int) else v or ()) for name, v in given]
+        return [(name, column) for name, columns in lists for column in columns]
 
     def encoding_of(self, role: str) -> str:
         entries = (entry.rpartition("=") for entry in self.encoding)

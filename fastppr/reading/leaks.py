@@ -1,40 +1,54 @@
 """A copy of the labels among the features would make the held-out accuracy a lie."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
-from fastppr.data import Dataset
-from fastppr.reading.encoder import Encoder
-from fastppr.reading.table import MANY
+from fastppr._arguments import argument
+from fastppr.reading.node_features import FeatureRows
+from fastppr.reading.table import MANY, listing
 
 
-def copies_of_labels(graph: Dataset, encoder: Encoder, label: str, kept: set[str]) -> list[str]:
+def refuse_copies(features: FeatureRows, classes: np.ndarray, label: str) -> None:
+    """`classes` [N] is -1 where unknown, and `label` is the name of its column."""
+    nodes = np.flatnonzero(classes >= 0)
+    names = _copies(features, nodes, classes, label)
+    # One empty cell would hide a copy, so the nodes that have none are tried by themselves.
+    complete = nodes[features.values[:, features.encoder.gap_features].sum(axis=1)[nodes] == 0]
+    if not names and len(nodes) / 2 <= len(complete) < len(nodes):
+        names = _copies(features, complete, classes, label)
+    if names:
+        raise ValueError(
+            f"{features.origin}: the labels can be read off the columns {listing(names)}; leave "
+            f"them out, as {argument('ignore_columns', names)} does in a table, or pass "
+            f"{argument('keep_columns', names)} if they are real features"
+        )
+
+
+def _copies(features: FeatureRows, nodes: np.ndarray, classes: np.ndarray, label: str) -> list[str]:
     """The columns that are constant within each class, if together they tell all classes apart.
 
-    With few labels that can be chance, and only a column that is named `label` counts. The columns
-    in `kept` never do. Both are in lower case.
+    With few labels that can be chance, and only a column that is named `label` counts.
     """
-    values, classes = graph.features, graph.labels
-    assert values is not None and classes is not None
-    nodes = np.flatnonzero(classes >= 0)
-    _, firsts, sizes = np.unique(classes[nodes], return_index=True, return_counts=True)
-    examples = nodes[firsts]  # a node of each class
+    _, firsts, members, sizes = np.unique_all(classes[nodes])
+    values, examples = features.values, nodes[firsts]  # a node of each class
     telling = len(nodes) - len(sizes) >= MANY and np.count_nonzero(sizes > 1) > 1
 
-    def follows_class(block: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.ravel((block[rows] != block[examples[classes[rows]]]).sum(axis=0)) == 0
+    def follows_class(block: Any, rows: slice) -> np.ndarray:
+        return np.ravel((block[nodes[rows]] != block[examples[members[rows]]]).sum(axis=0)) == 0
 
     # A few nodes rule out nearly every feature, which spares a copy of them all.
-    suspect = follows_class(values, nodes[:1000])
-    suspect[suspect] = follows_class(values[:, np.flatnonzero(suspect)], nodes)
+    suspect = follows_class(values, slice(1000))
+    suspect[suspect] = follows_class(values[:, np.flatnonzero(suspect)], slice(None))
     by_class = sp.csc_array(values[examples])
     suspect &= np.ravel((by_class.max(axis=0) != by_class.min(axis=0)).toarray())
-    names = []
-    for column, features in encoder.places():
+    names, kept = [], {name.casefold() for name in features.vouched}
+    for column, places in features.encoder.places():
         name = column.name.casefold()
-        if name in kept or not (telling or (name == label and not name.isdecimal())):
-            suspect[features] = False
-        elif suspect[features].any():
+        if name in kept or not (telling or (name == label.casefold() and not name.isdecimal())):
+            suspect[places] = False
+        elif suspect[places].any():
             names.append(column.name)
     codes = np.unique(by_class[:, np.flatnonzero(suspect)].toarray(), axis=0) if names else ()
     return names if len(codes) == len(sizes) else []

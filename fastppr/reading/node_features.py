@@ -183,4 +183,4 @@ def for_nodes(features: FeatureRows, nodes: pa.Array, fitting: bool) -> FeatureR
     if not (finite := np.isfinite(abs(values).sum(axis=1, dtype=np.float64))).all():
         node = nodes[finite.argmin()].as_py()
         raise ValueError(f"{features.origin}: node {node!r} has a missing or infinite feature")
-    return FeatureRows(features.origin, nodes, values, encoder, notes)
+    return replace(features, ids=nodes, values=values, encoder=encoder, notes=notes)

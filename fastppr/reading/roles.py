@@ -16,17 +16,11 @@ from fastppr.reading.formats import dataset_parts, open_file
 from fastppr.reading.frames import as_table
 from fastppr.reading.headings import INDEX, LABEL, means
 from fastppr.reading.ids import read_ids
-from fastppr.reading.keywords import Options
+from fastppr.reading.keywords import ROLES, Options
 from fastppr.reading.matrices import Matrix, as_matrix, edges_from_matrix, pyg_parts
 from fastppr.reading.node_features import FeatureRows, features_from_matrix, features_from_table
 from fastppr.reading.node_labels import Labels, labels_from_matrix, labels_from_table, with_masks
 from fastppr.reading.table import Table
-
-_NEED_A_TABLE = {
-    "edge_columns": "edges",
-    **dict.fromkeys(("label_columns", "split_column"), "labels"),
-    **dict.fromkeys(("feature_id", "ignore_columns", "category_columns"), "features"),
-}
 
 
 def is_path(given: Any) -> bool:
@@ -54,10 +48,10 @@ def read_roles(
             opened[role] = parts[role]
         elif value is not None or role == "edges":
             opened[role] = _open(value, role, options)
-    for name, role in _NEED_A_TABLE.items():
-        if getattr(options, name) not in (None, (), []) and not isinstance(opened.get(role), Table):
+    for role in ROLES:
+        if (chosen := options.chosen(role)) and not isinstance(opened.get(role), Table):
             why = f"{opened[role].origin} is an array" if role in opened else f"there are no {role}"
-            raise ValueError(f"{argument(name)} needs a table of {role}, but {why}")
+            raise ValueError(f"{argument(chosen[0][0])} needs a table of {role}, but {why}")
 
     listed, labelled, described = opened["edges"], opened.get("labels"), opened.get("features")
     if isinstance(listed, Table):

@@ -49,6 +49,9 @@ class Table:
     def names(self) -> list[str]:
         return self.header or [str(at + 1) for at in range(len(self.columns))]
 
+    def row(self, at: int) -> list[str]:
+        return [cells[at : at + 1].text[0].as_py() for cells in self.columns]
+
     def where(self, row: int) -> str:
         place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.origin}, {place}"

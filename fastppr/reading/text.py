@@ -35,7 +35,7 @@ def read_text(origin: str, text: str, suffix: str, role: str, options: Options) 
     filled = np.asarray(pc.not_equal(pc.ascii_ltrim(lines, ' \t,;|"'), "\n"))
     rows = np.flatnonzero(filled & ~is_comment)
     head = _to_list(lines.take(rows[:SAMPLE_LINES]))
-    if role == "edges" and head and all(re.fullmatch(r"\S+ \S+ \{.*\}", line) for line in head):
+    if role == "edges" and head and all(re.fullmatch(r"\S+\s\S+\s\{.*\}", line) for line in head):
         return _from_networkx(origin, lines.take(rows), numbers[rows])
     if suffix == ".sif" and role == "edges" and role not in options.header and _is_sif(head):
         return _from_sif(origin, lines.take(rows), numbers[rows], "\t" in text)
@@ -45,9 +45,9 @@ def read_text(origin: str, text: str, suffix: str, role: str, options: Options) 
         pairs = zip(numbers[chosen], _to_list(lines.take(chosen)), strict=True)
         return [Line(at, line, _split(line.lstrip(markers), separator)) for at, line in pairs]
 
-    comments = split(np.flatnonzero(is_comment), "#% \t")
-    top = find_top(origin, split(rows[:SAMPLE_LINES]), comments, len(rows), role, options)
-    spanning, rows = bool(numbers[-1] > len(numbers)), rows[top.skipped :]
+    comments, top = split(np.flatnonzero(is_comment), "#% \t"), split(rows[:SAMPLE_LINES])
+    titles, header = find_top(origin, top, len(rows), role)
+    spanning, rows = bool(numbers[-1] > len(numbers)), rows[len(titles) + bool(header) :]
     if len(rows) < len(lines):
         lines, numbers = lines.take(rows), numbers[rows]
     if separator == " ":
@@ -56,10 +56,11 @@ def read_text(origin: str, text: str, suffix: str, role: str, options: Options) 
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
     padded = not text.isascii() or any(gap in text for gap in " \t" if gap != separator)
     del text, rows
-    columns = _parse(origin, lines, numbers, separator, top.width, spanning)
+    width = usual_width([line.cells for line in top])[0]
+    columns = _parse(origin, lines, numbers, separator, width, spanning)
     cells = [Cells(pc.utf8_trim_whitespace(column) if padded else column) for column in columns]
-    table = Table(origin, top.header, cells, numbers, separator, top.notes)
-    return with_header(table, role, options)
+    table = Table(origin, header, cells, numbers, separator, titles)
+    return with_header(table, comments, role, options)
 
 
 def _records(origin: str, text: str) -> tuple[pa.Array, np.ndarray]:
@@ -123,8 +124,8 @@ def _separator(origin: str, lines: list[str], role: str) -> str:
 
 def _from_networkx(origin: str, lines: pa.Array, numbers: np.ndarray) -> Table:
     """`write_edgelist` ends each line with a dict, whose weight is the line's fourth word."""
-    weight = r"(?:.*(?P<key>'weight'): (?:np\.\w+\()?(?P<weight>[^,})]+))?"
-    parts = pc.extract_regex(lines, r"^(?P<source>\S+) (?P<target>\S+) \{" + weight + r".*\}")
+    weight = r"(?:.*(?P<key>['\x22]weight.): ?(?:np\.\w+\()?(?P<weight>[^,})]+))?"
+    parts = pc.extract_regex(lines, r"^(?P<source>\S+)\s(?P<target>\S+)\s\{" + weight + r".*\}")
     columns = [Cells.of(part) for part in parts.flatten()]
     columns = columns if pc.max(columns[3].text).as_py() else columns[:2]
     return Table(origin, ["source", "target", "key", "weight"][: len(columns)], columns, numbers)

@@ -47,12 +47,12 @@ def sheet_table(origin: str, sheet: list[list[Any]], role: str, options: Options
         elif any(cells):
             rows.append(at)
     head = [Line(at + 1, " ".join(shown[at]).strip(), shown[at]) for at in rows[:SAMPLE_LINES]]
-    top = find_top(origin, head, comments, len(rows), role, options)
-    kept = np.array(rows[top.skipped :])
+    titles, _ = find_top(origin, head, len(rows), role)
+    kept = np.array(rows[len(titles) :])
     values, texts = np.array(sheet, object)[kept].T, np.array(shown, object)[kept].T
     pairs = zip(values, texts, strict=True)
     columns = [Cells(cells, pa.chunked_array([text], pa.string())) for cells, text in pairs]
-    return with_header(Table(origin, top.header, columns, kept + 1, "", top.notes), role, options)
+    return with_header(Table(origin, None, columns, kept + 1, "", titles), comments, role, options)
 
 
 def _shown(cell: Any) -> str:

@@ -64,6 +64,17 @@ def test_the_caller_can_choose_the_columns_and_the_weights():
     assert (backwards.names[:2], backwards.edge_weight) == (("a", "b"), None)
 
 
+def test_a_frame_of_two_columns_is_read_whatever_its_index_is_called():
+    frame = FRAME.set_axis(["a", "b", "weight"], axis=1).rename_axis("edge")
+    assert Graph(frame).edges.tolist() == Graph(FRAME).edges.tolist()
+
+
+def test_a_score_that_is_no_weight_is_named_with_the_remedy():
+    frame = FRAME[["source", "target"]].assign(score=[1, 1, -0.5, 1, 1])
+    with pytest.raises(ValueError, match=r"row 3: '-0.5' in column 'score' .* edge_columns="):
+        Graph(frame)
+
+
 def test_two_rows_of_integers_that_can_mean_only_one_thing_are_read():
     assert Graph([[0, 1], [1, 0]]).edges.tolist() == [[0, 1], [1, 0]]
     assert Graph([(0, 1), (1, 2)]).edges.T.tolist() == [[0, 1], [1, 2]]

@@ -244,3 +244,9 @@ def test_the_manuals_example_runs():
     page, names = (Path(__file__).parents[2] / "docs/files.md").read_text("utf-8"), {}
     exec(page.partition("```python\n")[2].partition("```")[0], names)
     assert columns_of(names["graph"])["city=rome"] == [0, 1, 0]
+
+
+def test_a_number_among_typed_dates_is_not_taken_for_one(load):
+    cells = [*(datetime.date(2020, 1, day) for day in (1, 2, 3)), 5]
+    with pytest.raises(ValueError, match=r"row 4: '5' .* is not a date"):
+        load(ring(range(4)), features=pd.DataFrame({"t": cells}))

@@ -150,3 +150,19 @@ def test_a_copy_of_the_labels_in_an_npz_file_gets_advice_that_works(tmp_path):
     )
     with pytest.raises(ValueError, match="columns 'class'; leave them out"):
         reading.load(path)
+
+
+def test_an_empty_cell_or_a_missing_row_does_not_hide_a_copy_of_the_labels(load):
+    y = np.arange(30) % 3
+    frame = pd.DataFrame({"x": np.arange(30) / 7, "code": 2.0 * y})
+    gap = frame.assign(code=frame.code.mask(frame.x == 0))
+    for features in (gap, frame[1:], gap.astype({"code": "category"})[:-1].drop(1)):
+        with pytest.raises(ValueError, match="read off the columns 'code';"):
+            load(ring(range(30)), y, features)
+
+
+def test_what_a_masked_array_hides_is_missing(load):
+    labels = np.ma.array([5, 6, 6], mask=[False, False, True])
+    assert labels_of(load(ring(range(3)), labels)) == {"0": "5", "1": "6"}
+    with pytest.raises(ValueError, match="node '2' has a missing"):
+        load(ring(range(3)), None, labels[:, None])

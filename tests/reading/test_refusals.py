@@ -17,6 +17,7 @@ AMBIGUOUS = [
     ({"edges": "from,to\nto,be\n"}, "--no-header edges", 3),
     ({"edges": "source,target\n#ai,#ml\na,b\n"}, "--comment ''", 4),
     ({"edges": "source,target\n#ai,#ml\na,b\n"}, "--comment '#'", 2),
+    ({"edges": "source target\n   #ai    #ml\n     a      b\n"}, "--comment ''", 4),
     ({"edges": "a|1,b|1\nb|1,c|1\n"}, "--separator comma", 3),
     ({"edges": "0,5,6\n1,6,7\n"}, "--edge-columns 2,3", 3),
     ({"edges": "#ai,#ml\na,b\nb,c\n"}, "--comment '#'", 3),

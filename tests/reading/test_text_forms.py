@@ -131,6 +131,8 @@ def test_any_id_that_pandas_writes_comes_back(tmp_path_factory, pairs, separator
         ("u,v,w\n1,2,3\n", {"12": 3}),
         ("time,receiver,sender\n9,2,1\n", {"12": 1}),
         ("a b {'weight': 1.5}\nb c {'color': 'red', 'weight': 2}\n", {"ab": 1.5, "bc": 2}),
+        ('a\tb\t{"weight":2}\n', {"ab": 2}),
+        ("#userId,friendId\na,b\n", {"ab": 1}),
         ("a b {'weight': np.float64(1.5), 'n': 1}\n", {"ab": 1.5}),
         ("\t1\t2\n\t2\t3\n", {"12": 1, "23": 1}),
         ("from,to\n10,21\n11,22\n12,2", {"1021": 1, "1122": 1, "122": 1}),
