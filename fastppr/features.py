@@ -89,7 +89,8 @@ class SparseFeatures(FeatureTensor):
         if values.is_meta:
             matrix = values.new_empty(shape)
         else:
-            matrix = feature_matrix.from_entries(edges, values, shape)
+            stored = torch.sparse_coo_tensor(edges.flip(0), values, shape, check_invariants=False)
+            matrix = feature_matrix.read(stored)  # This checks the entries.
         torch.utils.swap_tensors(self, self._of(matrix))
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]

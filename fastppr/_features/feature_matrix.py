@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from fastppr._core import checks, device, graph_cache, graph_formats
-from fastppr._core.graph_formats import GraphInput
 from fastppr._core.operator import Operator
 from fastppr._core.plan import Plan
 from fastppr._core.primitives import chain, edge_dots
@@ -110,24 +109,21 @@ class Entries:
         """The edges and the values, for reading on the current stream."""
         return _admitted(self.pattern.edges, self._shared), self.values
 
-    def _working_values(self) -> Tensor:
-        return self.values.to(checks.working_dtype(self.dtype))
-
     def _operator(self) -> Operator:
         if self.is_traced:
             topology = Topology(self.pattern.edges, *self.shape, False, "none")
-            return Operator(topology, self._working_values())
-        return self._prepared or self._make_operator()
-
-    def _make_operator(self) -> Operator:
+            return Operator(topology, self.values.to(checks.working_dtype(self.dtype)))
+        if self._prepared is not None:
+            return self._prepared
         with making_constants():
-            operator = Operator(self.pattern.structure, self._working_values())
+            values = self.values.to(checks.working_dtype(self.dtype))
+            operator = Operator(self.pattern.structure, values)
         self._prepared = None if device.capturing(self.pattern.edges) else operator
         return operator
 
     def prepare(self) -> None:
         """Checks the pattern, and does now what a GPU's first products would synchronise for."""
-        operator = self._make_operator()
+        operator = self._operator()
         operator.prepare()
         graph_cache.remember(operator)
         self.pattern.is_prepared = True
@@ -303,30 +299,26 @@ def read(matrix: Any) -> Entries | Tensor:
     """A copy of a tensor, an array or a SciPy matrix [N, D]."""
     if isinstance(matrix, np.ndarray):
         matrix = graph_formats.from_numpy(matrix)
-    if isinstance(matrix, Tensor):
-        if matrix.requires_grad:
-            raise ValueError(
-                "sparse features are fixed, but these require grad; leave learned features "
-                "unwrapped, or pass x.detach()"
-            )
-        if matrix.layout is torch.strided:
-            return _from_dense(matrix)
-    elif not graph_formats.is_scipy(matrix):
+    if not (isinstance(matrix, Tensor) or graph_formats.is_scipy(matrix)):
         raise TypeError(
             f"features must be a tensor, an array or a SciPy matrix, got {checks.describe(matrix)}"
         )
-    given = graph_formats.read(matrix)
+    if isinstance(matrix, Tensor) and matrix.requires_grad:
+        raise ValueError(
+            "sparse features are fixed, but these require grad; leave learned features "
+            "unwrapped, or pass x.detach()"
+        )
+    if isinstance(matrix, Tensor) and matrix.layout is torch.strided:
+        if matrix.dim() != 2 or matrix.is_complex():
+            raise ValueError(
+                f"features must be real with shape [N, D], got {checks.describe(matrix)}"
+            )
+        if matrix.count_nonzero() > MOST_DENSITY * matrix.numel():
+            return matrix.clone(memory_format=torch.contiguous_format)
+        matrix = matrix.to_sparse()
+    given, shape = graph_formats.read(matrix), tuple(matrix.shape)
     if not given.from_torch:
         given.target_first = True  # A row of features is an output.
-    return _entries(given, (matrix.shape[0], matrix.shape[1]))
-
-
-def from_entries(edges: Tensor, values: Tensor, shape: tuple[int, int]) -> Entries:
-    """A copy of entries in any order. `edges` [2, E] lists their columns, then their rows."""
-    return _entries(GraphInput((edges.flip(0),), True, values, shape), shape)
-
-
-def _entries(given: GraphInput, shape: tuple[int, int]) -> Entries:
     with making_constants():
         given = given.canonical()
         assert given.weight is not None
@@ -334,15 +326,6 @@ def _entries(given: GraphInput, shape: tuple[int, int]) -> Entries:
         entries = Entries(Pattern(edges, shape), given.weight.clone())
         entries.prepare()
     return entries
-
-
-def _from_dense(x: Tensor) -> Entries | Tensor:
-    if x.dim() != 2 or x.is_complex():
-        raise ValueError(f"features must be real with shape [N, D], got {checks.describe(x)}")
-    if x.count_nonzero() > MOST_DENSITY * x.numel():
-        return x.clone(memory_format=torch.contiguous_format)
-    rows, columns = x.nonzero().unbind(1)
-    return from_entries(torch.stack([columns, rows]), x[rows, columns], (x.shape[0], x.shape[1]))
 
 
 def check_finite(matrix: Entries | Tensor) -> None:

@@ -45,9 +45,8 @@ class FeatureTensor(StandIn):
         if operation in _WHOLE_VIEWS and self._view is None and self._entries():
             transposes = _WHOLE_VIEWS[operation](*args, **kwargs)
             if transposes is not NotImplemented:
-                return self._on(self._contents, None, self._transposed != transposes)._as_view_of(
-                    self
-                )
+                view = self._on(self._contents, None, self._transposed != transposes)
+                return view._as_view_of(self)
         if operation in _COPIES and self.dim() == 2:
             return _COPIES[operation](*args, **kwargs)
         kind = operation.overloadpacket

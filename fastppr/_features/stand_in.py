@@ -79,7 +79,7 @@ class StandIn(Tensor):
             return matrix, self._transposed
         for transposed in (False, True):
             if window.shows_block(transposed) and matrix.can_be_cut:
-                return window.block.entries, transposed
+                return window.block(), transposed
         return None
 
     def _values(self, operation: str | None = None, in_whole: bool = False) -> Tensor:
@@ -93,7 +93,7 @@ class StandIn(Tensor):
         if isinstance(matrix, Entries):
             window = self._window if matrix.can_be_cut and not in_whole else None
             if operation and not (matrix.is_traced or matrix.is_small_on_gpu):
-                uses.count(operation, window.block.entries.shape if window else matrix.shape)
+                uses.count(operation, window.block().shape if window else matrix.shape)
             if window is not None:
                 return window.values(keep=uses.in_a_loop)
             matrix = matrix.dense(keep=uses.in_a_loop)

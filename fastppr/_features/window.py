@@ -1,9 +1,8 @@
 """Finds the rows and columns that a view shows, so that reading it costs no more than they do."""
 
+import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
@@ -28,32 +27,21 @@ class Window:
             rows, columns = range(row, last_row + last_column // width + 1), range(width)
         if rows[-1] >= whole.shape[0]:
             raise RuntimeError(f"this view is out of bounds for features of shape {whole.shape}")
-        self.block: Block = Block(whole, rows, columns)
-        if parent is not None and parent.block == self.block:  # It may have been prepared.
-            self.block = parent.block
+        self._extent: tuple[range, range] = rows, columns
         self._view = (shape, strides, column - columns.start)
+        # The entries are copied when they are first needed. The parent's may have been prepared.
+        self.block: Callable[[], Entries] = functools.cache(lambda: whole.block(rows, columns))
+        if parent is not None and parent._extent == self._extent:
+            self.block = parent.block
 
     def values(self, keep: bool) -> Tensor:
-        return self.block.entries.dense(keep).as_strided(*self._view)
+        return self.block().dense(keep).as_strided(*self._view)
 
     def shows_block(self, transposed: bool) -> bool:
         """Whether the view is just its block, or just the block's transpose."""
-        shape, order = [len(self.block.rows), len(self.block.columns)], -1 if transposed else 1
+        shape, order = [len(axis) for axis in self._extent], -1 if transposed else 1
         strides = _without_unit_axes(shape, [shape[1], 1])
         return self._view == (shape[::order], strides[::order], 0)
-
-
-@dataclass
-class Block:
-    """Some rows and columns of `whole`, whose entries are copied when they are first needed."""
-
-    whole: Entries
-    rows: range
-    columns: range
-
-    @cached_property
-    def entries(self) -> Entries:
-        return self.whole.block(self.rows, self.columns)
 
 
 def _without_unit_axes(shape: Sequence[int], strides: Sequence[int]) -> list[int]:

@@ -375,6 +375,14 @@ def test_compiled_code_masks_a_clone_and_writes_to_its_input(x, dense):
     assert torch.equal(x, dense)
 
 
+def test_compiled_code_sees_a_later_write_to_features_that_it_holds(x, dense):
+    w = torch.randn(D, 3)
+    compiled = torch.compile(lambda: x @ w, fullgraph=True, backend="aot_eager")
+    assert_close(compiled(), dense @ w)
+    x[0] = dense[0] = 3
+    assert_close(compiled(), dense @ w)
+
+
 def test_compiled_evaluation_is_fused(x, dense, never_dense):
     net = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(D, 3)).eval()
     assert_close(torch.compile(net, fullgraph=True, backend="aot_eager")(x), net(dense))

@@ -10,6 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 import torch.multiprocessing as mp
+from torch.utils.data import DataLoader
 from torch.utils.dlpack import to_dlpack
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -81,6 +82,15 @@ def test_values_that_the_constructor_would_refuse_survive_pickling():
     missing[0, 1] = torch.nan
     for x in (overflowed, missing):
         torch.testing.assert_close(pickle.loads(pickle.dumps(x)) + 0, x + 0, equal_nan=True)
+
+
+def test_a_loaders_worker_batches_their_rows():
+    x = SparseFeatures(DENSE)
+    by_row = DataLoader(x, 3, num_workers=1)
+    at_once = DataLoader(x, None, sampler=[[0, 1, 2], [3]], num_workers=1)
+    for loader, kind in ((by_row, torch.Tensor), (at_once, SparseFeatures)):
+        batches = list(loader)
+        assert type(batches[0]) is kind and torch.equal(torch.cat(batches), DENSE)
 
 
 def send_back(queue, received, *values):
