@@ -34,13 +34,13 @@ _STAGES = (
 )
 
 
-class _Entries(NamedTuple):
+class _Scores(NamedTuple):
     seeds: np.ndarray
     nodes: np.ndarray
     scores: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "_Entries":
-        return _Entries(*(array[chosen] for array in self))
+    def where(self, chosen: np.ndarray) -> "_Scores":
+        return _Scores(*(array[chosen] for array in self))
 
 
 class _Sieve:
@@ -57,11 +57,11 @@ class _Sieve:
     ) -> None:
         self._floors = np.full(nodes if best_for_each_node else 1, floor, np.float32)
         self._best, self._best_for_each_node = best, best_for_each_node
-        self._parts = [_Entries(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, "f"))]
+        self._parts = [_Scores(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, "f"))]
         self._held, self._wanted = 0, best or best_for_each_node * nodes
         self._room = 2 * self._wanted
 
-    def add(self, entries: _Entries) -> None:
+    def add(self, entries: _Scores) -> None:
         floors = self._floors[entries.nodes if self._best_for_each_node else 0]
         self._parts.append(entries.where((entries.scores >= floors).nonzero()[0]))
         self._held += len(self._parts[-1].scores)
@@ -69,8 +69,8 @@ class _Sieve:
         if self._held > self._room > 0:
             self.result()
 
-    def result(self) -> _Entries:
-        entries = _Entries(*map(np.concatenate, zip(*self._parts, strict=True)))
+    def result(self) -> _Scores:
+        entries = _Scores(*map(np.concatenate, zip(*self._parts, strict=True)))
         if self._best_for_each_node:
             entries = self._best_of_each_node(entries)
         elif 0 < self._best < len(entries.scores):
@@ -80,7 +80,7 @@ class _Sieve:
         self._room = max(self._room, 2 * self._held) if self._wanted else 0
         return entries
 
-    def _best_of_each_node(self, entries: _Entries) -> _Entries:
+    def _best_of_each_node(self, entries: _Scores) -> _Scores:
         # The bits of positive floats sort as the floats do.
         order = np.argsort((entries.nodes << 32) - entries.scores.view(np.int32), kind="stable")
         counts = np.bincount(entries.nodes)
@@ -164,7 +164,7 @@ class GDC(transforms.GDC):
         loop_weight = weight.new_full((data.num_nodes,), self.self_loop_weight)
         return torch.cat([edges, loops], 1), torch.cat([weight, loop_weight])
 
-    def _diffuse(self, edges: Tensor, weight: Tensor, count: int, rule: str) -> _Entries:
+    def _diffuse(self, edges: Tensor, weight: Tensor, count: int, rule: str) -> _Scores:
         alpha, eps = _settings("diffusion_kwargs", self.diffusion_kwargs, "alpha", "eps")
         eps = None if self.exact else 1e-4 if eps is None else eps
         graph = as_graph(edges, count, weight)
@@ -181,9 +181,9 @@ class GDC(transforms.GDC):
         for batch, rows in request.in_batches(progress=True):
             seeds = request.queries.nodes[batch].repeat(rows.lengths)
             scores = rows.scores * roots[batch].astype(np.float32).repeat(rows.lengths)
-            sieve.add(_Entries(seeds, rows.nodes, scores))
+            sieve.add(_Scores(seeds, rows.nodes, scores))
         alone = np.isinf(roots).nonzero()[0]
-        sieve.add(_Entries(alone, alone, np.full(len(alone), alpha, np.float32)))
+        sieve.add(_Scores(alone, alone, np.full(len(alone), alpha, np.float32)))
         return sieve.result()
 
     def _sparsifier(self, count: int, seed_axis: int) -> tuple[int, _Sieve]:

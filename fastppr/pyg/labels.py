@@ -136,8 +136,12 @@ def _stage_steps(layer: Any, mask: Any) -> tuple[int, float] | None:
 
 
 def _lists_nodes(mask: Any) -> bool:
-    """PyG takes any index as a mask, such as booleans [N, C] or the ids [M, 1] of `nonzero`."""
-    return mask.dim() == 1 if isinstance(mask, Tensor) else not isinstance(mask, slice | tuple)
+    """PyG takes any index as a mask, such as booleans [N, C], ids [M, 1] or negative ids."""
+    if not isinstance(mask, Tensor):
+        return not isinstance(mask, slice | tuple)
+    if mask.dim() != 1 or mask.dtype is torch.uint8:
+        return False
+    return mask.dtype is torch.bool or bool((mask >= 0).all())
 
 
 @torch.no_grad()

@@ -16,6 +16,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 import fastppr.pyg
 from fastppr import Graph, SparseFeatures
+from fastppr._core import device
 
 N = 30
 NAMES = ["SGConv", "SSGConv", "LightGCN", "LabelPropagation", "CorrectAndSmooth"]
@@ -270,6 +271,20 @@ def test_lightgcn_scores_the_edges_of_any_form_of_graph(convert, edges):
     )
 
 
+@pytest.mark.parametrize("alpha", [None, torch.tensor([3, 0, 1, 2])])
+def test_lightgcn_is_one_kernel_call_each_way(alpha, edges, monkeypatch):
+    model, kernels, launch = fastppr.pyg.LightGCN(N, 8, 3, alpha), [], device.launch
+    model.get_embedding(edges)  # This prepares the graph.
+
+    def counted(kernel, *args, **kwargs):
+        kernels.append(kernel.__name__)
+        launch(kernel, *args, **kwargs)
+
+    monkeypatch.setattr(device, "launch", counted)
+    model.get_embedding(edges).sum().backward()
+    assert kernels.count("chain") == 2
+
+
 def test_lightgcn_with_learned_coefficients(edges):
     alpha = torch.rand(3, requires_grad=True)
     assert_alike(twins("LightGCN", N, 8, 2, alpha), lambda model: model(edges), alpha)
@@ -294,11 +309,14 @@ def test_label_propagation(mask, post_step, graph, no_messages):
         assert_close(*(model(y, graph[0], mask, graph[1], post_step) for model in pair))
 
 
+@pytest.mark.filterwarnings("ignore:indexing with dtype torch.uint8")
 def test_label_propagation_takes_any_index_as_its_mask(edges, no_messages):
     ours, theirs = twins("LabelPropagation", 3, torch.tensor(0.8))
     chosen, graph = torch.rand(N, 4) < 0.5, Graph(edges, N, self_loops="none")
+    masks = [chosen, chosen[:, 0].nonzero(), chosen.nonzero(as_tuple=True), slice(5)]
+    masks += [chosen[:, 0].byte(), torch.tensor([3, -1])]
     for y in (torch.arange(N) % 4, torch.rand(N, 4)):
-        for mask in (chosen, chosen[:, 0].nonzero(), chosen.nonzero(as_tuple=True), slice(5)):
+        for mask in masks:
             assert_close(ours(y, graph, mask), theirs(y, edges, mask))
 
 
@@ -312,7 +330,9 @@ def test_label_models_take_any_alpha_and_scale(alpha, scale, edges):
 
 
 @pytest.mark.parametrize("options", [{}, {"autoscale": False, "scale": 1.5}])
-@pytest.mark.parametrize("mask", [torch.arange(N) % 3 == 0, torch.arange(10) * 2])
+@pytest.mark.parametrize(
+    "mask", [torch.arange(N) % 3 == 0, torch.arange(10) * 2, -torch.arange(10)]
+)
 @pytest.mark.parametrize("activation", [lambda y: y.softmax(1), torch.sigmoid])
 def test_correct_and_smooth(options, mask, activation, graph, edges, no_messages):
     pair = twins("CorrectAndSmooth", 9, 0.9, 6, 0.7, **options)
