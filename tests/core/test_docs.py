@@ -47,6 +47,7 @@ def test_the_features_and_gpu_pages_compute_what_they_say():
     assert names["total"] == 404 and torch.equal(
         names["batch"].to_dense(), torch.eye(4, 100)[[0, 2]]
     )
+    assert (names["masked"].sum(), names["x"].sum()) == (2, 4)
     names = run_examples("docs/gpu.md")
     assert error(names["z"], pyg.APPNP(10, 0.1)(names["h"], names["edge_index"])) < 1e-5
 
