@@ -164,15 +164,17 @@ def _encoded(values: pa.ChunkedArray | np.ndarray) -> tuple[np.ndarray, Cells]:
     if isinstance(values, np.ndarray):
         codes, distinct = pd.factorize(values)
         return codes, Cells(distinct)
-    keys = values.cast(pa.int64()) if _are_plain_integers(values) else values  # thrice as fast
-    encoded = keys.combine_chunks().dictionary_encode()
-    return encoded.indices.fill_null(-1).to_numpy(), Cells.of(encoded.dictionary.cast(values.type))
+    if _are_plain_integers(values):  # thrice as fast as text, and pandas needs the least memory
+        codes, distinct = pd.factorize(values.cast(pa.int64()).to_numpy())
+        return codes, Cells(_chunked(distinct).cast(values.type))
+    encoded = values.combine_chunks().dictionary_encode()
+    return encoded.indices.fill_null(-1).to_numpy(), Cells.of(encoded.dictionary)
 
 
 def _are_plain_integers(values: pa.ChunkedArray) -> bool:
     """Whether these are strings that int64 holds and gives back unchanged."""
-    if values.type != pa.string() or not pc.all(pc.ascii_is_decimal(values[:1])).as_py():
+    is_text = values.type == pa.string() and not values.null_count
+    if not (is_text and pc.all(pc.ascii_is_decimal(values)).as_py()):
         return False
     padded = pc.not_equal(values.filter(pc.starts_with(values, "0")), "0")
-    short = pc.max(pc.binary_length(values)).as_py() <= 18
-    return short and pc.all(pc.ascii_is_decimal(values)).as_py() and not pc.any(padded).as_py()
+    return pc.max(pc.binary_length(values)).as_py() <= 18 and not pc.any(padded).as_py()

@@ -23,7 +23,7 @@ from fastppr.reading.table import MANY, Table, counts_up
 
 WEIGHT_RULE = "a weight of 0 or more that float32 holds (0, or 1.2e-38 to 3.4e38)"
 _YEAR_DAY_OR_SECONDS = re.compile(r"(19|20)\d\d(\d{4})?|\d{9,}(\.\d*)?")
-_CLOCK_OR_MONTH = re.compile(r"\d\d?:\d\d(:\d\d|$| )|(19|20)\d\d-\d\d$")
+_TIME = re.compile(DATE.pattern + r"|\d\d?:\d\d(:\d\d.*| .*)?|(19|20)\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -158,8 +158,7 @@ def _is_period(table: Table, source: int) -> bool:
     name, values = table.names[source], table.columns[source].sample
     if headings.means(name, "start") and all(map(_YEAR_DAY_OR_SECONDS.fullmatch, values)):
         return True
-    times = all(DATE.fullmatch(value) or _CLOCK_OR_MONTH.match(value) for value in values)
-    return times and headings.means(name, "start|from")
+    return headings.means(name, "start|from") and all(map(_TIME.fullmatch, values))
 
 
 def _check_third_column(table: Table, columns: list[int]) -> None:
