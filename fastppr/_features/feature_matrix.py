@@ -22,8 +22,9 @@ from fastppr._core.structure import Structure
 from fastppr._core.topology import Topology
 from fastppr._core.torch_compat import is_plain, making_constants
 
-# Above this share of nonzero elements, a dense product is about as fast and takes less memory.
-MOST_DENSITY = 0.25
+# Above this share of nonzero elements, a matrix stays dense. On a CPU the kernel is still 1.5 times
+# as fast at this share, but takes more memory.
+MOST_DENSITY = 0.4
 # An eager epoch on a GPU waits for the host, and skipping zeros takes more launches and more Python
 # than a dense product. So up to this size, torch's operations there use the dense matrix.
 # No larger one is kept on any device.

@@ -11,16 +11,13 @@ from torch import nn
 
 from fastppr import Graph, SparseFeatures, models
 from fastppr._core.device import device_names
+from fastppr._features.feature_matrix import MOST_DENSITY
 from fastppr.data import Dataset, Split
 from fastppr.data.dataset import FeatureArray
 from fastppr.models.mlp import Features
 from fastppr.settings import Settings
 from fastppr.training import metrics
 from fastppr.training.loop import Fit, fit, labelled_nodes, predict
-
-# Features with at most this share of non-zeros run on the sparse kernel, the others on torch.
-# On a CPU the kernel is still 1.5 to 2 times as fast at this share, but takes more memory.
-SPARSE_DENSITY = 0.4
 
 
 def model_inputs(dataset: Dataset, device: str | torch.device = "cpu") -> tuple[Features, Graph]:
@@ -41,7 +38,7 @@ def prepared_features(features: FeatureArray) -> Features:
     """In float32, as `SparseFeatures` if enough of them are zero, and else as a plain tensor."""
     sparse = sp.issparse(features)
     filled = sp.csr_array(features).nnz if sparse else np.count_nonzero(features)
-    if filled <= SPARSE_DENSITY * math.prod(features.shape):
+    if filled <= MOST_DENSITY * math.prod(features.shape):
         return SparseFeatures(sp.csr_array(features, dtype=np.float32))
     dense = sp.csr_array(features).toarray() if sparse else features
     return torch.from_numpy(np.require(dense, np.float32, ["C", "W"]))

@@ -83,6 +83,11 @@ def test_the_source_is_copied(source):
     assert torch.equal(x, wanted)
 
 
+@pytest.mark.parametrize(("filled", "stored"), [(40, 40), (41, 100)])
+def test_up_to_two_fifths_of_a_dense_matrix_are_held_as_entries(filled, stored):
+    assert SparseFeatures((torch.arange(100) < filled).view(10, 10)).nnz == stored
+
+
 def test_repeated_entries_add_up_and_are_dropped_together():
     x = SparseFeatures(sp.coo_array((np.ones(400), (np.arange(400) % 200, [0] * 400))))
     assert F.dropout(x, 0.5).unique().tolist() == [0, 4]
