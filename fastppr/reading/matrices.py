@@ -46,7 +46,7 @@ def as_matrix(given: Any, role: str) -> Table | Matrix:
     if role != "features" and isinstance(given, list | tuple):
         given = np.array(given, object)
     if isinstance(given, np.ndarray) and np.ma.is_masked(given):  # what it hides is missing
-        given = given.astype(object if role == "labels" else float).filled(np.nan)
+        given = np.ma.filled(given.astype(object if role == "labels" else float), np.nan)
     values = _from_tensor(given) if is_tensor else given
     values = values if sp.issparse(values) else np.asarray(values)
     if not values.ndim:
