@@ -42,9 +42,8 @@ def run(
     `overrides` change the settings of every model that reads them.
     """
     trials, changes = Trials(runner), share_out(overrides, runs)
-    with_pyg = timing and find_spec("torch_geometric") is not None
-    if with_pyg:
-        workers.preload("fastppr.experiments.pyg_models")
+    if timing:
+        workers.preload(cost.COMPILER, "fastppr.experiments.pyg_models")
     wanted = {
         (source, Recipe(settings_for(model, name, **changes[model]))): count
         for source, name in trials.names(datasets).items()
@@ -55,7 +54,7 @@ def run(
         dataset = trials.dataset(source)
         row = _row(dataset.name, recipe.settings, results)
         if timing:
-            row |= _costs(dataset, recipe.settings, runner.device, row["epochs"], with_pyg)
+            row |= _costs(dataset, recipe.settings, runner.device, row["epochs"])
         rows.append(row)
     return publish(runner, rows)
 
@@ -68,11 +67,11 @@ def _row(dataset: str, settings: Settings, results: list[Record]) -> Record:
     return row | {"epochs": fmean(run["epochs"] for run in results), "settings": asdict(settings)}
 
 
-def _costs(dataset: Dataset, settings: Settings, device: str, epochs: float, pyg: bool) -> Record:
+def _costs(dataset: Dataset, settings: Settings, device: str, epochs: float) -> Record:
     print(f"timing {dataset.name} {settings.model}", file=sys.stderr)
     ours = cost.measure_apart(dataset, settings, device)
     ours["seconds_to_converge"] = ours["setup_seconds"] + epochs * ours["ms_per_epoch"] / 1000
-    if pyg and settings.model in cost.PYG_MODELS:
+    if settings.model in cost.PYG_MODELS and find_spec("torch_geometric"):
         return {"cost": ours, "pyg_cost": cost.measure_apart(dataset, settings, device, pyg=True)}
     return {"cost": ours}
 

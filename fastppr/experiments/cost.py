@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ PYG_MODELS = ("appnp", "gcn", "gat")
 SECONDS = 1.0  # how long to time epochs; longer is steadier
 LEAST_READINGS = 7  # however slow the epochs are
 MIB = 2**20
+# Some operations make torch import its compiler, whose seconds and memory are no model's cost.
+COMPILER = "torch._dynamo"
 
 
 def measure_apart(
@@ -57,6 +60,7 @@ def measure(
     An epoch is an update and an evaluation, and its time the median. Memory is `watch_peak`'s, from
     before the inputs are prepared.
     """
+    import_module(COMPILER)
     torch.manual_seed(0)
     prepare: Any = training.model_inputs
     build = models.build

@@ -51,10 +51,10 @@ class Runner:
 
     def complete(self, tasks: Sequence[Task]) -> list[Record]:
         """The result of each task. One that ran in a worker says among how many, as `at_once`."""
-        results = {task: result for task in tasks if (result := self._stored(task)) is not None}
-        missing = sorted((task for task in tasks if task not in results), key=lambda t: t.number)
         if self._store is not None:
             self._store.folder.mkdir(parents=True, exist_ok=True)  # Fail before the work.
+        results = {task: result for task in tasks if (result := self._stored(task)) is not None}
+        missing = sorted((task for task in tasks if task not in results), key=lambda t: t.number)
         progress = Progress([task.name for task in missing], finished=len(results))
 
         def finish(task: Task, result: Record, seconds: float) -> None:

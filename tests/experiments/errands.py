@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 
 import torch
@@ -44,3 +45,15 @@ def step_of_adam():
     weight.sum().backward()
     torch.optim.Adam([weight]).step()
     return torch.cuda.is_available()
+
+
+def imported_while_measuring(model):
+    from fastppr import data, settings
+    from fastppr.experiments import cost
+
+    def watch_imports(device):
+        before = set(sys.modules)
+        return lambda: set(sys.modules) - before
+
+    cost.watch_peak, cost.SECONDS = watch_imports, 0
+    return cost.measure(data.load("demo"), settings.settings_for(model))["peak_mib"]

@@ -20,7 +20,7 @@ from fastppr.cli import main
 from fastppr.experiments import sharing
 from fastppr.experiments.runner import Runner, Task
 from fastppr.experiments.sharing import Size, shares
-from fastppr.experiments.workers import WorkerDied
+from fastppr.experiments.workers import WorkerDied, call_each
 from fastppr.settings import settings_for
 
 GIB, TESTS = 2**30, Path(__file__).parents[1]
@@ -166,6 +166,11 @@ def test_own_runs_are_timed_only_where_they_had_the_machine(threads, tmp_path):
     assert [result.get("at_once") for result in spreading["results"]] == [None, 2, 2]
     assert spreading["seconds"] == spreading["results"][0]["seconds"]
     assert [result.get("at_once") for result in limited["results"]] == [None] * 3
+
+
+def test_what_torch_imports_late_is_not_counted_as_a_models_memory():
+    calls = [partial(errands.imported_while_measuring, model) for model in ("ppnp", "pprgo")]
+    assert dict(call_each(calls, 1, 1)) == {0: set(), 1: set()}
 
 
 def start(script, *folders):
