@@ -54,7 +54,7 @@ def _run_while_comparing(
 ) -> Tensor:
     """Queues the steps before waiting to hear whether the graph is the cached one, as it seems.
 
-    Only a write that torch has not counted makes the call run twice.
+    The call runs twice only if it fails, or after a write that torch has not counted.
     """
 
     def run(doubt: device.Flag | None) -> Tensor:
@@ -66,6 +66,7 @@ def _run_while_comparing(
         z = run(changed)
         if not changed.is_set():
             return z
+        del z
     return run(None)
 
 

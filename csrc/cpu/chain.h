@@ -36,7 +36,8 @@ class Panel {
   void run(Group& group, const Strategy& strategy) const {
     Team& team = group.team;
     const Matrix& m = job_.matrix;
-    with_ends([&](auto end) { pack<decltype(end)>(team.share(m.columns), strategy.prefetching); });
+    with_outer_type(
+        [&](auto outer) { pack<decltype(outer)>(team.share(m.columns), strategy.prefetching); });
     if (team.member == 0) pack_zero_rows();
     team.barrier();
     const auto run_tiles = choose_step<T, V, S, N>(job_, strategy.prefetching);
@@ -49,7 +50,8 @@ class Panel {
       });
       team.barrier();
     }
-    with_ends([&](auto end) { unpack<decltype(end)>(team.share(m.rows), strategy.prefetching); });
+    with_outer_type(
+        [&](auto outer) { unpack<decltype(outer)>(team.share(m.rows), strategy.prefetching); });
   }
 
  private:
@@ -58,30 +60,32 @@ class Panel {
 
   // Calls work(stored) with a vector of the type that the input and the output are made of.
   template <class Work>
-  void with_ends(Work work) const {
+  void with_outer_type(Work work) const {
     if constexpr (std::is_same_v<S, V> && std::is_same_v<T, float>) {
       if (job_.format != Format::kFull) return work(Halves<kLanes>{});
     }
     work(S{});
   }
 
-  template <class End>
-  using Element = std::conditional_t<std::is_same_v<End, V>, T, uint16_t>;
+  template <class Outer>
+  using Element = std::conditional_t<std::is_same_v<Outer, V>, T, uint16_t>;
 
-  template <class End>
+  template <class Outer>
   FASTPPR_INLINE V read(const Chain& job, int64_t at) const {
-    const auto* from = static_cast<const Element<End>*>(job.input) + at;
+    const auto* from = static_cast<const Element<Outer>*>(job.input) + at;
     const bool whole = N > 1 || at + kLanes <= job.matrix.columns * job.width;
-    return widened<V>(whole ? load<End>(from) : read_part<End>(from, job.width));
+    return widened<V>(whole ? load<Outer>(from) : read_part<Outer>(from, job.width));
   }
 
   // Out of line, or every vector would pass through memory.
-  template <class End>
-  __attribute__((noinline, cold)) static End read_part(const Element<End>* from, int64_t count) {
-    return load<End>(from, count);
+  template <class Outer>
+  __attribute__((noinline, cold)) static Outer read_part(const Element<Outer>* from,
+                                                         int64_t count) {
+    return load<Outer>(from, count);
   }
-  template <class End>
-  __attribute__((noinline, cold)) static void write_part(Element<End>* to, End x, int64_t count) {
+  template <class Outer>
+  __attribute__((noinline, cold)) static void write_part(Element<Outer>* to, Outer x,
+                                                         int64_t count) {
     store(to, x, count);
   }
 
@@ -93,7 +97,7 @@ class Panel {
     if (job_.step_count > 1) clear(buffers_.ping), clear(buffers_.pong);
   }
 
-  template <class End>
+  template <class Outer>
   __attribute__((noinline)) void pack(Range rows, bool prefetching) const {
     const Chain job = job_;
     const Buffers<T> buffers = buffers_;
@@ -102,24 +106,24 @@ class Panel {
       if (prefetching && row + kRowsAhead < rows.end) {
         const int64_t ahead = job.matrix.node_of_column(row + kRowsAhead) * job.width;
         for (int v = 0; v < N; ++v) {
-          __builtin_prefetch(static_cast<const Element<End>*>(job.input) + ahead + columns_[v]);
+          __builtin_prefetch(static_cast<const Element<Outer>*>(job.input) + ahead + columns_[v]);
         }
       }
       const int64_t node = job.matrix.node_of_column(row);
       const T right = scale_of<T>(job.right, node);
       for (int v = 0; v < N; ++v) {
-        const V x = read<End>(job, node * job.width + columns_[v]);
+        const V x = read<Outer>(job, node * job.width + columns_[v]);
         pack_vector<T, V, S>(backwards, buffers, row * N + v, right, x);
       }
       if (job.step_count > 1) pack_scales(job, buffers, row, node);
     }
   }
 
-  template <class End>
+  template <class Outer>
   __attribute__((noinline)) void unpack(Range nodes, bool prefetching) const {
     const Chain job = job_;
     const Unpacking<T> unpacking(job, buffers_);
-    auto* output = static_cast<Element<End>*>(job.output);
+    auto* output = static_cast<Element<Outer>*>(job.output);
     for (int64_t node = nodes.begin; node < nodes.end; ++node) {
       if (prefetching && node + kRowsAhead < nodes.end) {
         const T* ahead = unpacking.rows + int64_t(job.matrix.rank[node + kRowsAhead]) * N * kLanes;
@@ -129,12 +133,12 @@ class Panel {
       const T left = scale_of<T>(job.left, node);
       for (int v = 0; v < N; ++v) {
         const int64_t at = node * job.width + columns_[v];
-        const V input = unpacking.needs_input() ? read<End>(job, at) : V{};
-        const End x = narrowed<End>(unpacking.vector(row * N + v, left, input));
+        const V input = unpacking.needs_input() ? read<Outer>(job, at) : V{};
+        const Outer x = narrowed<Outer>(unpacking.vector(row * N + v, left, input));
         if (N > 1 || at + kLanes <= nodes.end * job.width) {
           store(output + at, x);
         } else {
-          write_part<End>(output + at, x, job.width);
+          write_part<Outer>(output + at, x, job.width);
         }
       }
     }

@@ -54,14 +54,19 @@ class Splits {
 
     offer(true, {Sharing::kRows, sharers});
     offer(has_spare_threads && groups > 1, {Sharing::kBoth, threads});
-    const bool differs = sharers > 1 || row_bytes > kOwnPanelBytes;
-    offer(has_spare_threads ? little : differs, {Sharing::kColumns, threads});
-    // Between distant cores, or in a large pool, fewer threads can be faster.
-    offer(little && threads > 1 && groups > 1, {Sharing::kRows, std::max(threads / 4, 1)});
+    // A lone thread takes columns as it takes rows, unless its own panels would be narrower.
+    const bool differs_from_rows = sharers > 1 || row_bytes > kOwnPanelBytes;
+    offer(has_spare_threads ? little : differs_from_rows, {Sharing::kColumns, threads});
+    // Between distant cores, or in a large pool, fewer threads can be faster. For a single column,
+    // kColumns is one thread already.
+    const int fewer = std::max(threads / 4, 1);
+    offer(little && fewer < threads && (groups > 1 || fewer > 1), {Sharing::kRows, fewer});
 
+    // Sharing all rows is expected to lose to the next way if they are few, or the columns many.
+    constexpr int kManyVectors = 4;  // for each thread, which even out an unequal split
     const bool has_columns = vectors >= (has_spare_threads ? 2 : threads);
     const bool few_rows = m.rows < (has_columns ? kFewRows : kFewRows / 8);
-    if (count > 1 && (few_rows || vectors >= 4 * threads)) std::swap(ways[0], ways[1]);
+    if (count > 1 && (few_rows || vectors >= kManyVectors * threads)) std::swap(ways[0], ways[1]);
   }
 
  private:

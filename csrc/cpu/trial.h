@@ -55,8 +55,8 @@ class Trial {
  private:
   static constexpr int kShortestWait = 4;        // calls
   static constexpr double kRise = 1.1;           // per call
-  static constexpr double kProbingShare = 0.01;  // of all time, lost to retrying the slower ways
-  static constexpr double kLongestWait = 256;    // calls
+  static constexpr double kProbingShare = 0.01;  // of all time, lost to retrying slower ways
+  static constexpr double kLongestWait = 256;    // calls, even if that loses more
 
   struct Way {
     double cost = 0;  // in seconds, or 0 until it has run

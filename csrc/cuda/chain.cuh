@@ -68,7 +68,7 @@ void queue_chain(const Chain& job) {
   const Matrix& m = job.matrix;
   const Workspace<S> work(job);
   const Queue queue(job.context);
-  const Launch settings = choose_launch(m, work.vectors, queue.gpu(pack_kernel<S>));
+  const Launch settings = choose_launch(m, work.vectors, queue.describe_gpu(pack_kernel<S>));
   const auto kernel =
       settings.flight == 4 ? step_kernel_for<S, 4>(job) : step_kernel_for<S, 8>(job);
   const uint32_t groups = divide_up(m.tile_count, kGroup);

@@ -35,7 +35,7 @@ class Queue {
 
   // All kernels lie in one image, so any one stands for them all.
   template <class Argument>
-  Gpu gpu(void (*kernel)(Argument)) const {
+  Gpu describe_gpu(void (*kernel)(Argument)) const {
     thread_local std::map<int, Gpu> known;
     Gpu& gpu = known[device_];
     if (gpu.multiprocessors > 0) return gpu;
@@ -46,7 +46,8 @@ class Queue {
     check(cudaFuncGetAttributes(&code, kernel));
     // A new GPU also runs code that was compiled for an older one, and that code would not wait.
     const bool waits = code.ptxVersion >= 90;
-    return gpu = {multiprocessors, waits && least(driver, CUDART_VERSION) >= FASTPPR_EARLY_SINCE};
+    gpu = {multiprocessors, waits && least(driver, CUDART_VERSION) >= FASTPPR_EARLY_SINCE};
+    return gpu;
   }
 
   // An `early` kernel may start as soon as the one before it has called `let_next_start`. It must

@@ -28,7 +28,7 @@ class OwnKeys {
   FASTPPR_INLINE uint64_t among(const int32_t* keys, int count) const {
     uint8_t owned[64] = {};
     for (int i = 0; i < count; ++i) {  // in 16 bits, which every instruction set vectorises
-      owned[i] = uint16_t(uint16_t(keys[i] >> 7) * 40503u - low_) < span_;
+      owned[i] = uint16_t(uint16_t(keys[i] >> kRunBits) * kGolden - low_) < span_;
     }
     uint64_t bits = 0;
     for (int i = 0; i < 64; i += 8) {
@@ -40,6 +40,9 @@ class OwnKeys {
   }
 
  private:
+  static constexpr int kRunBits = 7;
+  static constexpr unsigned kGolden = 40503;  // 2^16 over the golden ratio spreads runs evenly
+
   uint16_t low_, span_;
 };
 

@@ -32,7 +32,7 @@ from .torch_compat import base_of, making_constants, materialized, version_of
 CAPACITY = 64
 
 
-def _compare(kept: Tensor, given: Tensor, differs: Flag) -> bool:
+def _queue_comparison(kept: Tensor, given: Tensor, differs: Flag) -> bool:
     """Has a kernel set `differs` unless the two are equal. False if it cannot take their types."""
     wide = kept.dtype is torch.int32 and given.dtype is torch.int64
     if not (wide or (kept.dtype is given.dtype and kept.itemsize >= 4)):
@@ -44,7 +44,7 @@ def _compare(kept: Tensor, given: Tensor, differs: Flag) -> bool:
 
 def _same(kept: Tensor, given: Tensor) -> bool:
     with Flag() as differs:
-        if _compare(kept, given, differs):
+        if _queue_comparison(kept, given, differs):
             return not differs.is_set()
     if kept.dtype != given.dtype and (kept.is_floating_point() or given.is_floating_point()):
         return False  # torch.equal would round one to the type of the other
@@ -72,7 +72,7 @@ class Snapshot:
         if self._shared is not None:
             device.refuse_capture(given, "comparing a graph with the cache")
             self._shared.admit(set())
-        if seems_unchanged and doubt is not None and _compare(self.copy, given, doubt):
+        if seems_unchanged and doubt is not None and _queue_comparison(self.copy, given, doubt):
             return True
         if not _same(self.copy, given):
             return False

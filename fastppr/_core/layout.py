@@ -64,7 +64,7 @@ class Layout:
         self.matrix = _C.Matrix(*self._fields, 0)
         self._matrix_with_ids = None if ids is None else self._with(ids)
         self._concentration: float | None = None
-        self._long_rows: Tensor | None = None
+        self._long_rows: np.ndarray | None = None
         self.shared = device.share(on, self.arrays)
 
     @property
@@ -84,12 +84,10 @@ class Layout:
         return self._concentration
 
     @property
-    def long_rows(self) -> Tensor:
-        """On the host, the nodes whose rows have over `LONG_ROW` entries, in rising order."""
+    def long_rows(self) -> np.ndarray:
+        """The nodes whose rows have over `LONG_ROW` entries, in rising order."""
         if self._long_rows is None:
-            self._long_rows = torch.from_numpy(
-                np.sort(self._order[np.diff(self._offsets) > LONG_ROW])
-            )
+            self._long_rows = np.sort(self._order[np.diff(self._offsets) > LONG_ROW])
         return self._long_rows
 
     def in_entry_order(self, values: Tensor) -> Tensor:

@@ -82,9 +82,10 @@ def _excess(
     # A symmetric Â makes z no larger than h, which spares a pass where that bound is enough.
     symmetric = operator.undirected and operator.rule in ("symmetric", "directed")
     results = sizes if symmetric and noise <= tol else _norms(z)
-    long_rows = operator.operands(system.transposed, z.dtype, False).layout.long_rows
-    if len(long_rows) and z.dtype is torch.float32:
-        at_hubs = _norms(z.index_select(0, long_rows.to(z.device)))
+    layout = operator.operands(system.transposed, z.dtype, False).layout
+    if z.dtype is torch.float32 and len(layout.long_rows):
+        (long_rows,) = device.upload([layout.long_rows], z.device)
+        at_hubs = _norms(z.index_select(0, long_rows.view(torch.int32)))
         results = [r + LONG_ROW_ROUNDINGS * hubs for r, hubs in zip(results, at_hubs, strict=True)]
     for size, error, result in zip(sizes, _norms(residual), results, strict=True):
         # Non-finite input passes through, as it must for a gradient scaler to see it.

@@ -83,6 +83,18 @@ def test_an_uncached_layer_waits_only_for_a_comparison_behind_which_its_steps_ar
     assert timeline.queued_at_last_wait == timeline.stream.clock
 
 
+def test_an_uncached_layer_adds_one_stream_for_the_event_of_its_comparison(machine, questions):
+    edges, layer = random_edges(N, 200, "cuda"), fastppr.nn.APPNP(10, 0.1)
+    repeated(lambda h: layer(h, edges), machine, questions)
+    assert machine.launches == ["compare", "chain", "chain"]
+    assert questions == Counter(
+        _cuda_getCurrentRawStream=6,
+        _cuda_getDevice=3,
+        current_stream=1,
+        is_current_stream_capturing=1,
+    )
+
+
 @pytest.mark.parametrize("nodes", [N, halves.FEWEST_NODES])
 @pytest.mark.parametrize("dropout", [0.0, 0.5])
 def test_bfloat16_launches_no_more_than_float32(machine, nodes, dropout):
