@@ -3,15 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
+# Two processes share the tests and the cores, so their idle threads must sleep.
+PYTEST = OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses=2 --dist=worksteal
 NATIVE := $(shell find csrc tests/native -type f ! -name '*.sh')
 
-.PHONY: demo test test-checked test-huge test-arm lint format benchmark gpu-report clean
+.PHONY: demo test test-checked test-oldest test-huge test-arm lint format benchmark gpu-report clean
 
 demo: $(VENV)/installed
 	$(BIN)/fastppr train demo
 
 test: $(VENV)/tools
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The native code under ASan and UBSan, with the CUDA kernels run on the host. It needs GCC 12
 # or later, on Linux.
@@ -23,7 +25,16 @@ test-checked: $(VENV)/tools
 	FASTPPR_CHECKED=1 $(BIN)/pip install --quiet --no-deps --upgrade --target build/checked .
 	PYTHONPATH=build/checked FASTPPR_CHECKED=1 ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest --capture=sys $(CHECKED_TESTS)
+	$(PYTEST) --capture=sys $(CHECKED_TESTS)
+
+# The tests on the oldest Python and the lowest releases that pyproject.toml allows, torch's too.
+OLDEST_PYTHON ?= python3.10
+test-oldest: BIN = build/oldest/bin
+test-oldest:
+	$(OLDEST_PYTHON) -m venv --clear build/oldest
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --python $(BIN)/python --resolution lowest-direct --editable ".[test]"
+	$(PYTEST)
 
 test-huge: $(VENV)/tools
 	FASTPPR_HUGE=1 $(BIN)/pytest tests/core/test_huge.py

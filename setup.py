@@ -134,8 +134,8 @@ def build_plan(cuda: Cuda | None) -> tuple[dict[str, tuple[str, list[str]]], lis
     both = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
     compiler = [*CXX, *both, "-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
     compiler += ["-ffp-contract=off", "-fno-trapping-math"]
-    compiler += ["-O1", "-g1", "-DFASTPPR_EMULATE"] if CHECKED else ["-O3"]
-    binding = [*compiler, "-O1", "-isystem", pybind11.get_include()]
+    compiler += ["-Og", "-g1", "-DFASTPPR_EMULATE"] if CHECKED else ["-O3"]
+    binding = [*compiler, "-Og" if CHECKED else "-O1", "-isystem", pybind11.get_include()]
     binding += ["-isystem", sysconfig.get_path("include")]
     link, libraries = [*CXX, *both, "-shared"], []
     if sys.platform == "darwin":

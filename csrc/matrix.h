@@ -10,6 +10,8 @@
 
 #ifdef __CUDACC__
 #define FASTPPR_INLINE __host__ __device__ __forceinline__
+#elif defined(FASTPPR_EMULATE)
+#define FASTPPR_INLINE inline  // The sanitizers take minutes to compile what is inlined by force.
 #else
 #define FASTPPR_INLINE inline __attribute__((always_inline))
 #endif
