@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 
 from fastppr.cli import main
 
@@ -88,12 +87,8 @@ def test_help_loads_no_heavy_library():
 
 
 def test_threads_are_set_or_refused(capsys):
-    before = torch.get_num_threads()
-    try:
-        assert main(["info", "--json", "--threads", "3"]) == 0
-        assert json.loads(capsys.readouterr().out)["threads"] == 3
-    finally:
-        torch.set_num_threads(before)
+    assert main(["info", "--json", "--threads", "3"]) == 0
+    assert json.loads(capsys.readouterr().out)["threads"] == 3
     with pytest.raises(SystemExit):
         main(["train", "demo", "--threads", "0"])
     assert "from 1 to 1024, got '0'" in capsys.readouterr().err
