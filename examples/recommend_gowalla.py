@@ -7,55 +7,57 @@ of their places. The check-ins are from Cho et al. (2011), and the split from Wa
 """
 
 import argparse
+import itertools
 import time
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse as sp
+import pandas as pd
 
 import fastppr
 
 SHOWN = 20
-LIGHTGCN_RECALL = 0.1824  # published for this split by He et al. (2020); not measured here
+ALPHAS, DEGREE_POWERS, USERS_FOR_TUNING = (0.15, 0.4, 0.6, 0.8), (0, 0.2, 0.4), 5000
 
 
 def read_visits(path):
-    """A matrix with a row for each user and a column for each place."""
     lines = [[int(word) for word in line.split()] for line in path.read_text().splitlines()]
-    users, places = np.array([(line[0], place) for line in lines for place in line[1:]]).T
-    return sp.csr_array((np.ones(len(users)), (users, places)))
+    pairs = [(line[0], place) for line in lines for place in line[1:]]
+    return pd.DataFrame(pairs, columns=["user", "place"])
 
 
-def recommend(visits, eps):
-    """Each user's best new places [users, SHOWN], and -1 where too few can be reached."""
-    users, places = visits.shape
-    graph = fastppr.Graph.from_interactions(visits)  # place p is node users + p
-    only_places = range(users, users + places)
-    _, nodes = fastppr.top_pagerank(
-        graph, range(users), SHOWN, eps=eps, among=only_places, exclude="neighbours"
-    )
-    return (nodes - users).clamp(min=-1)
+def recall(graph, wanted, **settings):
+    """The mean share of the places that each user `wanted` which are recommended to them."""
+    _, shown = fastppr.top_pagerank(graph, wanted.index, SHOWN, eps="auto", **settings)
+    rows = zip(shown, wanted, strict=True)
+    return np.mean([len(places.intersection(found)) / len(places) for found, places in rows])
 
 
-def recall(shown, held_out):
-    """The mean share of a user's held-out places that were shown to them."""
-    rows = zip(shown.tolist(), held_out.tolil().rows, strict=False)
-    return np.mean(
-        [len(set(found) & set(wanted)) / len(wanted) for found, wanted in rows if wanted]
-    )
+def problem(known, held_out):
+    """The graph of the known visits, and the held-out places of each user who is in it."""
+    wanted = held_out[held_out.user.isin(known.user)].groupby("user").place.agg(set)
+    return fastppr.Graph(known, bipartite=True), wanted
+
+
+def tune(visits):
+    """The settings that best recover a tenth of the training visits from the others."""
+    held_out = visits.sample(frac=0.1, random_state=0)
+    graph, wanted = problem(visits.drop(held_out.index), held_out)
+    wanted = wanted.sample(min(len(wanted), USERS_FOR_TUNING), random_state=0)
+    grid = [{"alpha": a, "degree_power": p} for a, p in itertools.product(ALPHAS, DEGREE_POWERS)]
+    return max(grid, key=lambda settings: recall(graph, wanted, progress=False, **settings))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--eps", type=float, default=1e-5)
-    args = parser.parse_args()
-    visits, held_out = (read_visits(args.folder / name) for name in ("train.txt", "test.txt"))
+    folder = parser.parse_args().folder
+    visits, held_out = (read_visits(folder / name) for name in ("train.txt", "test.txt"))
+    settings = tune(visits)
+    print("chosen on the training visits:", settings)
     start = time.perf_counter()
-    shown = recommend(visits, args.eps)
-    print(f"{visits.shape[0]:,} users took {time.perf_counter() - start:.1f} s")
-    print(f"recall@{SHOWN} of PageRank: {recall(shown, held_out):.4f}")
-    print(f"recall@{SHOWN} of LightGCN on Gowalla, as published: {LIGHTGCN_RECALL}")
+    found = recall(*problem(visits, held_out), report=print, **settings)
+    print(f"recall@{SHOWN} of PageRank: {found:.4f} in {time.perf_counter() - start:.1f} s")
 
 
 if __name__ == "__main__":

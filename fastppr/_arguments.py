@@ -29,5 +29,7 @@ def argument(name: str, value: Any = None) -> str:
         return f"{name}=" if value is None else f"{name}={value!r}"
     if value is None or value is True:
         return flag(name)
+    if value is False:
+        return flag(f"no_{name}")
     text = shlex.quote(",".join(map(str, value)) if isinstance(value, list) else str(value))
     return flag(name) + ("=" if text.startswith("-") else " ") + text

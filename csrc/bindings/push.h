@@ -33,20 +33,22 @@ void bind_push(py::module_& module) {
   module.def("push", [](const OutEdges& graph, const std::vector<WorkspaceHandle*>& workspaces,
                         const PushSettings& settings, int64_t queries, Address seed_offsets,
                         Address seeds, Address seed_weights, Address excluded_offsets,
-                        Address excluded, Address factors) {
-    const PushJob job{settings,
-                      queries,
-                      {at<int64_t>(seed_offsets), at<int64_t>(seeds)},
-                      at<double>(seed_weights),
-                      {at<int64_t>(excluded_offsets), at<int64_t>(excluded)},
-                      at<float>(factors)};
+                        Address excluded, Address factors, double largest_factor,
+                        Address background, Address hubs, int64_t hub_count) {
+    const PushJob job{
+        settings,
+        {at<float>(factors), largest_factor, at<float>(background), at<int64_t>(hubs), hub_count},
+        queries,
+        {at<int64_t>(seed_offsets), at<int64_t>(seeds)},
+        at<double>(seed_weights),
+        {at<int64_t>(excluded_offsets), at<int64_t>(excluded)}};
     const PushRows rows =
         until_interrupted([&](Stop& stop) { return PushRows(graph, job, workspaces, stop); });
     py::array_t<int64_t> lengths(queries), nodes(rows.entries());
     py::array_t<float> scores(nodes.size());
     rows.write(lengths.mutable_data(), nodes.mutable_data(), scores.mutable_data(),
                workspaces.size());
-    return py::make_tuple(lengths, nodes, scores);
+    return py::make_tuple(lengths, nodes, scores, rows.work());
   });
 }
 

@@ -110,29 +110,31 @@ void OutEdges::sort_by_source(const WalkEdges& edges, double* weights, int threa
 
 // The bound on an undirected graph needs limits that are at most proportional to the weighted
 // degrees. Dividing these by the median weight makes the weights' unit irrelevant. The mean would
-// not do: one huge weight would shrink all other limits, and no query would stay local.
+// not do: one huge weight would shrink all other limits. A query stays local only while each edge
+// that it follows uses up some mass, so light weights lower a limit by kMostLowering at most.
 void OutEdges::divide_weights(const double* weights, bool undirected, int threads) {
+  constexpr double kMostLowering = 16;
   const double unit = undirected && count > 0 ? median(weights, count) : 1;
   shares.resize(count);
-  std::vector<int64_t> limits(nodes);
-  auto divide = [&](int32_t node) {
+  std::vector<Weighted> found(nodes);
+  auto divide = [&](int32_t node) -> Weighted {
     const double *begin = weights + offsets[node], *end = weights + offsets[node + 1];
-    limits[node] = limit(node);
-    if (begin == end) return;
+    if (begin == end) return {limit(node), 1};
     const double largest = *std::max_element(begin, end);  // dividing by it prevents overflow
-    double total = 0;
+    double total = 0, rounded = 0;
     for (const double* w = begin; w < end; ++w) total += *w / largest;
-    for (const double* w = begin; w < end; ++w) shares[w - weights] = float(*w / largest / total);
-    const double weighted = largest / unit * total * kUnit;
-    if (undirected && weighted < limits[node]) {
-      limits[node] = std::max<int64_t>(int64_t(weighted) & ~int64_t(1), 2);
+    for (const double* w = begin; w < end; ++w) {
+      rounded += shares[w - weights] = float(*w / largest / total);
     }
+    const double plain = limit(node),
+                 weighted = undirected ? largest / unit * total * kUnit : plain;
+    return {int64_t(std::clamp(weighted, plain / kMostLowering, plain)) & ~int64_t(1), 1 / rounded};
   };
   in_parallel(threads, [&](Team& team) {
     const Range mine = team.share(nodes);
-    for (int64_t node = mine.begin; node < mine.end; ++node) divide(int32_t(node));
+    for (int64_t node = mine.begin; node < mine.end; ++node) found[node] = divide(int32_t(node));
   });
-  limits_ = std::move(limits);
+  weighted_ = std::move(found);
 }
 
 }  // namespace fastppr

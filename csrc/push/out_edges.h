@@ -27,9 +27,13 @@ class OutEdges {
 
   // The residual at which a node is pushed: its degree in units. It is even and above zero.
   int64_t limit(int32_t node) const {
-    return limits_.empty() ? unweighted_limit(offsets[node + 1] - offsets[node]) : limits_[node];
+    if (weighted_.empty()) return unweighted_limit(offsets[node + 1] - offsets[node]);
+    return weighted_[node].limit;
   }
   static int64_t unweighted_limit(int64_t edges) { return (edges + (edges == 0)) * kUnit; }
+
+  // With weights, what makes the shares of a node add up to 1 although each was rounded.
+  double correction(int32_t node) const { return weighted_[node].correction; }
 
   const int64_t nodes, count;
   std::vector<uint32_t> offsets;  // [nodes + 1]
@@ -41,7 +45,11 @@ class OutEdges {
   void divide_weights(const double* weights, bool undirected, int threads);
 
   std::unique_ptr<int32_t[]> sorted_targets_;
-  std::vector<int64_t> limits_;
+  struct Weighted {
+    int64_t limit;
+    double correction;
+  };
+  std::vector<Weighted> weighted_;  // [nodes], or empty
 };
 
 }  // namespace fastppr

@@ -17,23 +17,27 @@ namespace {
 
 // A key holds a float's bits above a node's inverted id. Larger keys are better, and none are
 // equal.
-uint64_t key_of(float inflow, int32_t node) {
+uint64_t key_of(float score, int32_t node) {
   uint32_t bits;
-  std::memcpy(&bits, &inflow, sizeof(bits));
+  std::memcpy(&bits, &score, sizeof(bits));
   return uint64_t(bits) << 32 | ~uint32_t(node);
 }
 
 int32_t node_of(uint64_t key) { return int32_t(~uint32_t(key)); }
 
-float inflow_of(uint64_t key) {
+float score_of(uint64_t key) {
   const uint32_t bits = uint32_t(key >> 32);
-  float inflow;
-  std::memcpy(&inflow, &bits, sizeof(inflow));
-  return inflow;
+  float score;
+  std::memcpy(&score, &bits, sizeof(score));
+  return score;
 }
 
 // With its halves swapped, a larger key has a smaller node.
 uint64_t swap_halves(uint64_t key) { return key << 32 | key >> 32; }
+
+Range range_of(const NodeLists& lists, int64_t query) {
+  return lists.offsets ? Range{lists.offsets[query], lists.offsets[query + 1]} : Range{0, 0};
+}
 
 void check_nodes(const NodeLists& lists, int64_t queries, int64_t nodes) {
   if (!lists.offsets) return;
@@ -48,70 +52,139 @@ void check_nodes(const NodeLists& lists, int64_t queries, int64_t nodes) {
 
 class PushWorkspace {
  public:
-  explicit PushWorkspace(const OutEdges& graph) : spread_(graph) {}
+  explicit PushWorkspace(const OutEdges& graph) : graph_(graph), spread_(graph) {}
 
   void start(const PushJob& job) {
     spread_.set_alpha(job.alpha);
     size_ = 0;
   }
 
-  // Appends the keys of a query's row, and returns what turns their inflows into scores.
-  double answer(const PushJob& job, int64_t query, Stop& stop) {
-    const double mass = kUnit * std::max((1 - job.alpha) / job.eps, kLeastUnits);
-    for (int64_t i = job.seeds.offsets[query]; i < job.seeds.offsets[query + 1]; ++i) {
+  // Appends the keys of a query's row.
+  void answer(const PushJob& job, int64_t query, Stop& stop) {
+    const Range seeds = range_of(job.seeds, query), excluded = range_of(job.excluded, query);
+    const double mass = starting_mass(job, seeds);
+    bool tops_up = job.background && seeds.begin < seeds.end;
+    for (int64_t i = seeds.begin; i < seeds.end; ++i) {
       spread_.seed(int32_t(job.seeds.nodes[i]), mass * job.seed_weights[i]);
+      tops_up = tops_up && job.background[job.seeds.nodes[i]] > 0;
     }
+    const int64_t followed = spread_.followed();
     const double lost = spread_.run(stop);
-    if (stop.stopped()) return 0;
+    if (stop.stopped()) return;
+    const double scale = job.alpha / (job.sinks_return ? mass - lost : mass);
+    const int64_t candidates = tops_up ? kCandidatesForEach * job.k : job.k;
     if (!job.frontier) spread_.exclude_frontier();
-    if (const int64_t* offsets = job.excluded.offsets) {
-      for (int64_t i = offsets[query]; i < offsets[query + 1]; ++i) {
-        spread_.exclude(int32_t(job.excluded.nodes[i]));
-      }
+    const double lacking = std::max(1 - (mass + (1 - job.alpha) * spread_.pushed()) * scale, 0.0);
+    if (tops_up) top_up(job, candidates + excluded.end - excluded.begin, lacking, scale);
+    for (int64_t i = excluded.begin; i < excluded.end; ++i) {
+      spread_.exclude(int32_t(job.excluded.nodes[i]));
     }
-    const int64_t length = keep_best(job);
+    int64_t length = keep_best(job, candidates, scale);
     uint64_t* const row = keys_.data() + size_;
+    if (tops_up) {
+      pull(job, seeds, lacking, (spread_.followed() - followed) / job.k, row, length);
+      if (length > job.k) select_descending(row, row + job.k - 1, row + length);
+      length = std::min(length, job.k);
+    }
+    spread_.finish();
     if (job.by_node) std::transform(row, row + length, row, swap_halves);
     sort_descending(row, row + length);
     size_ += length;
-    // Walks that restart at sinks repeat the others, which only rescales the scores.
-    return job.alpha / (job.sinks_return ? mass - lost : mass);
   }
 
   const uint64_t* keys() const { return keys_.data(); }
   int64_t size() const { return size_; }
+  int64_t followed() const { return spread_.followed(); }
 
  private:
   // However large eps or α is, a seed starts with enough mass to keep its digits.
   static constexpr double kLeastUnits = 4;
 
+  // With a background, this many nodes are scored again for each that is listed.
+  static constexpr int64_t kCandidatesForEach = 2;
+
+  // Shares out the score that a row is `lacking`. Of the nodes that the push did not reach, only
+  // the first `hubs` can rank.
+  void top_up(const PushJob& job, int64_t hubs, double lacking, double scale) {
+    densities_.resize(graph_.nodes);
+    spread_.reach(job.hubs, std::min(job.hub_count, hubs));
+    spread_.for_each_reached([densities = densities_.data(), parts = job.background, scale,
+                              mass = lacking / scale](int32_t node, int64_t inflow) {
+      densities[node] = float(inflow * scale) / parts[node];
+      return mass * parts[node];
+    });
+  }
+
+  // Scores each of the `keys` again from its neighbours' scores, which averages their errors. Nodes
+  // with over `most_edges` would cost more than the push did, and keep their scores.
+  void pull(const PushJob& job, Range seeds, double lacking, int64_t most_edges, uint64_t* keys,
+            int64_t count) {
+    const int64_t *const first = job.seeds.nodes + seeds.begin, *const last =
+                                                                    job.seeds.nodes + seeds.end;
+    for (uint64_t* key = keys; key < keys + count; ++key) {
+      const int32_t node = node_of(*key);
+      const int64_t begin = graph_.offsets[node], end = graph_.offsets[node + 1];
+      if (end - begin > most_edges) continue;
+      double mean = 0;
+      if (graph_.shares.empty()) {
+        for (int64_t e = begin; e < end; ++e) mean += densities_[graph_.targets[e]];
+        mean /= end - begin;
+      } else {
+        for (int64_t e = begin; e < end; ++e)
+          mean += graph_.shares[e] * densities_[graph_.targets[e]];
+      }
+      const int64_t* const seed = std::lower_bound(first, last, node);
+      const double own =
+          seed < last && *seed == node ? job.seed_weights[seed - job.seeds.nodes] : 0;
+      const double score =
+          job.alpha * own + (1 - job.alpha) * job.background[node] * (mean + lacking);
+      const float ranked = float(score) * (job.factors ? job.factors[node] : 1);
+      if (ranked > 0) *key = key_of(ranked, node);
+    }
+    for (int64_t i = 0; i < spread_.reached(); ++i) densities_[spread_.reached_nodes()[i]] = 0;
+  }
+
+  // Walks that restart at sinks repeat the others, which rescales the scores and their errors. So
+  // a query starts with more mass by as much as its own sinks will hand straight back.
+  double starting_mass(const PushJob& job, Range seeds) const {
+    double at_sinks = 0;
+    for (int64_t i = seeds.begin; i < seeds.end && job.sinks_return; ++i) {
+      const uint32_t* const row = graph_.offsets.data() + job.seeds.nodes[i];
+      at_sinks += row[0] == row[1] ? job.seed_weights[i] : 0;
+    }
+    const double beta = 1 - job.alpha;
+    return kUnit * std::max(beta / job.eps, kLeastUnits) / (1 - beta * at_sinks);
+  }
+
   // Nodes were reached roughly in the order of their scores. So after the first few, nearly all
   // fall below the k-th best so far and never become keys.
-  int64_t keep_best(const PushJob& job) {
+  int64_t keep_best(const PushJob& job, int64_t k, double scale) {
     constexpr int kBatch = 128;
     int32_t nodes[kBatch];
     int64_t inflows[kBatch], length = 0, least = 1;
     const int64_t reached = spread_.reached();
+    const double inflow_per_score = (1 - 1e-6) / (scale * job.largest_factor);  // low, for ties
     for (int64_t begin = 0; begin < reached; begin += kBatch) {
       const int64_t end = std::min(reached, begin + kBatch);
       const int count = spread_.collect(begin, end, least, nodes, inflows);
       uint64_t* const row = keys_.reserve(size_ + length + count) + size_;
       for (int i = 0; i < count; ++i) {
-        const float inflow = float(inflows[i]) * (job.factors ? job.factors[nodes[i]] : 1);
-        row[length] = key_of(inflow, nodes[i]);
-        length += inflow > 0;
+        const float score = float(inflows[i] * scale) * (job.factors ? job.factors[nodes[i]] : 1);
+        row[length] = key_of(score, nodes[i]);
+        length += score > 0;
       }
-      if (length >= 3 * job.k || (end == reached && length > job.k)) {
-        select_descending(row, row + job.k - 1, row + length);
-        length = job.k;
-        least = int64_t(std::nextafter(inflow_of(row[length - 1]), 0.f)) + 1;
+      if (length >= 3 * k || (end == reached && length > k)) {
+        select_descending(row, row + k - 1, row + length);
+        length = k;
+        least = int64_t(score_of(row[length - 1]) * inflow_per_score) + 1;
       }
     }
-    spread_.finish();
     return length;
   }
 
+  const OutEdges& graph_;
   Spread spread_;
+  std::vector<float> densities_;  // [nodes] score over background; zero between queries
   Buffer<uint64_t> keys_;
   int64_t size_ = 0;
 };
@@ -135,10 +208,11 @@ PushRows::PushRows(const OutEdges& graph, const PushJob& job,
     workspace->start(job);
     for (int64_t first; (first = next.fetch_add(turn)) < job.queries;) {
       for (int64_t query = first; query < std::min(job.queries, first + turn); ++query) {
-        const int64_t begin = workspace->size();
-        const double scale = workspace->answer(job, query, stop);
+        const int64_t begin = workspace->size(), followed = workspace->followed();
+        workspace->answer(job, query, stop);
         if (stop.stopped()) return;
-        rows_[query] = {workspace.get(), begin, workspace->size() - begin, scale};
+        rows_[query] = {workspace.get(), begin, workspace->size() - begin,
+                        workspace->followed() - followed};
       }
     }
   };
@@ -160,6 +234,12 @@ int64_t PushRows::entries_before(int64_t query) const {
   return total;
 }
 
+int64_t PushRows::work() const {
+  int64_t total = 0;
+  for (const Row& row : rows_) total += row.work;
+  return total;
+}
+
 void PushRows::write(int64_t* lengths, int64_t* nodes, float* scores, int threads) const {
   in_parallel(threads_for(entries(), threads), [&](Team& team) {
     const Range queries = team.share(rows_.size());
@@ -171,7 +251,7 @@ void PushRows::write(int64_t* lengths, int64_t* nodes, float* scores, int thread
       for (int64_t i = 0; i < row.length; ++i, ++at) {
         const uint64_t key = by_node_ ? swap_halves(keys[i]) : keys[i];
         nodes[at] = node_of(key);
-        scores[at] = float(inflow_of(key) * row.scale);
+        scores[at] = score_of(key);
       }
     }
   });

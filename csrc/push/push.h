@@ -12,7 +12,7 @@ namespace fastppr {
 
 // All the mass that ever reaches a node, kUnit / (alpha * eps), must fit in 63 bits.
 constexpr double kLeastAlphaTimesEps = 1e-11;
-// Below this, the rounding of weights to float32 could create more mass than a step removes.
+// Below this, rounding mass down could lose about as much as the restarts take.
 constexpr double kLeastAlpha = 1e-6;
 
 // Nodes for each query: those of query i are nodes[offsets[i]] to nodes[offsets[i + 1] - 1].
@@ -28,13 +28,23 @@ struct PushSettings {
   bool frontier;      // rows also list nodes that were never pushed, beyond the seed's neighbours
 };
 
-struct PushJob : PushSettings {
+// What a query's scores are multiplied by and topped up with before they are ranked.
+struct Adjustment {
+  const float* factors;   // [nodes] not negative, or null for ones; 0 leaves a node out
+  double largest_factor;  // above 0, and no less than any factor
+  // [nodes] where a long walk ends up, or null. It covers one component of an undirected graph. A
+  // query inside that component has the mass that its scores lack shared out in these parts, and
+  // its best nodes are then scored again from their neighbours. Its seeds must be in rising order.
+  const float* background;
+  const int64_t* hubs;  // [hub_count] the nodes by falling background · factor, where it is above 0
+  int64_t hub_count;
+};
+
+struct PushJob : PushSettings, Adjustment {
   int64_t queries;
   NodeLists seeds;
   const double* seed_weights;  // beside seeds.nodes; those of a query add up to 1
   NodeLists excluded;          // null offsets exclude nothing
-  // [nodes] from 0 to 1, or null for ones. They multiply the scores, and 0 leaves a node out.
-  const float* factors;
 };
 
 // One thread's memory. It is filled on first use, and left as found after each query, so that later
@@ -52,6 +62,8 @@ class PushRows {
            Stop& stop);
 
   int64_t entries() const { return entries_before(rows_.size()); }
+  // The number of edges that the queries followed, which measures their cost.
+  int64_t work() const;
   // Writes the rows' lengths [queries], and their nodes and scores [entries].
   void write(int64_t* lengths, int64_t* nodes, float* scores, int threads) const;
 
@@ -60,8 +72,7 @@ class PushRows {
 
   struct Row {
     const PushWorkspace* home;
-    int64_t begin, length;
-    double scale;
+    int64_t begin, length, work;
   };
   std::vector<Row> rows_;
   const bool by_node_;

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstring>
+#include <numeric>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -42,18 +43,38 @@ class Spread {
 
   // Pushes until every residual is below its limit, and returns the mass that left at sinks.
   double run(Stop& stop) {
-    sunk_ = near_ = 0;
+    sunk_ = near_ = pushed_ = 0;
     while (head_ < tail_) {
       graph_.shares.empty() ? push_group<false>() : push_group<true>();
       if (near_ == 0) near_ = reached_;
       if (head_ >= kLongestLog && head_ >= tail_ - head_) shorten_log();
-      if (unpolled_ >= kWorkBetweenPolls) {
-        unpolled_ = 0;
+      if (followed_ >= next_poll_) {
+        next_poll_ = followed_ + kWorkBetweenPolls;
         if (stop.poll()) return 0;
       }
     }
     settle();
     return beta_ * sunk_;
+  }
+
+  // After `run`, the residual that all pushes together took from their nodes.
+  int64_t pushed() const { return pushed_; }
+
+  // After `run`, reaches these nodes too, with no mass.
+  void reach(const int64_t* nodes, int64_t count) {
+    hand_out(count, 0, [=](int64_t i) { return nodes[i]; }, [](int64_t) { return 0; });
+  }
+
+  // After `run`, calls visit(node, inflow) for each reached node, and adds the result to its
+  // inflow.
+  template <class Visit>
+  void for_each_reached(Visit visit) {
+    int64_t* const words = words_;
+    const int32_t* const nodes = reached_nodes_.data();
+    const int64_t* const first_words = first_words_.data();
+    for (int64_t i = 0, count = reached_; i < count; ++i) {
+      words[nodes[i]] += even(visit(nodes[i], words[nodes[i]] - first_words[i]));
+    }
   }
 
   // After `run`, sets a node's inflow to zero or less.
@@ -70,6 +91,8 @@ class Spread {
   }
 
   int64_t reached() const { return reached_; }
+  const int32_t* reached_nodes() const { return reached_nodes_.data(); }
+  int64_t followed() const { return followed_; }  // edges, in all queries so far
 
   // After `run`, lists those of the reached nodes `begin` to `end` whose inflow is at least
   // `least`, and returns their number. Every reached node must be collected once before `finish`.
@@ -111,7 +134,7 @@ class Spread {
     queue_.reserve(tail_ + edges);
     reached_nodes_.reserve(reached_ + edges);
     first_words_.reserve(reached_ + edges);
-    unpolled_ += edges;
+    followed_ += edges;
   }
 
   // Adds mass(i), which is even, to the residual of target(i), for each i below `count`. Another
@@ -158,6 +181,7 @@ class Spread {
     head_ += count;
 
     uint32_t begins[kGroup], lengths[kGroup];
+    double corrections[kGroup];
     for (int i = 0; i < count; ++i) {
       const int32_t node = nodes[i];
       const uint32_t begin = offsets[node], length = offsets[node + 1] - begin;
@@ -165,6 +189,7 @@ class Spread {
       if (kWeighted) __builtin_prefetch(all_shares + begin);
       const int64_t limit = kWeighted ? graph_.limit(node) : OutEdges::unweighted_limit(length);
       residuals[i] = words[node] + limit;
+      corrections[i] = kWeighted ? graph_.correction(node) : 1;
       words[node] = -limit;
       begins[i] = begin;
       lengths[i] = length;
@@ -185,7 +210,7 @@ class Spread {
         continue;
       }
       if constexpr (kWeighted) {
-        masses[i] = residuals[i] * beta_;
+        masses[i] = residuals[i] * beta_ * corrections[i];
       } else {
         masses[i] = even(residuals[i] * per_edge_[length]);
       }
@@ -210,19 +235,19 @@ class Spread {
         });
     for (int j = 0; j < other_count; ++j) {
       const int i = others[j];
-      push_row<kWeighted>(begins[i], lengths[i], residuals[i]);
+      push_row<kWeighted>(begins[i], lengths[i], residuals[i], corrections[i]);
     }
   }
 
   template <bool kWeighted>
-  void push_row(int64_t begin, int64_t length, int64_t residual) {
+  void push_row(int64_t begin, int64_t length, int64_t residual, double correction) {
     if (length == 0) {
       sunk_ += residual;
       return;
     }
     const int64_t spare = graph_.count - begin - length;
     const auto target = [row = graph_.targets + begin](int64_t e) { return row[e]; };
-    const double mass = residual * beta_;
+    const double mass = residual * beta_ * correction;
     if constexpr (kWeighted) {
       const float* const shares = graph_.shares.data() + begin;
       hand_out(length, spare, target, [=](int64_t e) { return even(mass * shares[e]); });
@@ -235,6 +260,7 @@ class Spread {
   void shorten_log() {
     if (totals_.empty()) totals_.resize(graph_.nodes);
     int32_t* const queue = queue_.data();
+    pushed_ = std::accumulate(log_.data(), log_.data() + head_, pushed_);
     for (int64_t i = 0; i < head_; ++i) totals_[queue[i]] += log_.data()[i];
     std::copy(queue + head_, queue + tail_, queue);
     tail_ -= head_;
@@ -248,6 +274,7 @@ class Spread {
     const int32_t* const queue = queue_.data();
     const int64_t* const log = log_.data();
     for (int64_t i = 0, count = head_; i < count; ++i) words[queue[i]] += log[i];
+    pushed_ = std::accumulate(log, log + head_, pushed_);
     if (!std::exchange(has_totals_, false)) return;
     for (int64_t i = 0; i < reached_; ++i) {
       const int32_t node = reached_nodes_.data()[i];
@@ -265,7 +292,8 @@ class Spread {
   Buffer<int64_t> first_words_;  // the word that each reached node had before the query
   std::vector<int64_t> totals_;
   bool has_totals_ = false;
-  int64_t head_ = 0, tail_ = 0, reached_ = 0, near_ = 0, sunk_ = 0, unpolled_ = 0;
+  int64_t head_ = 0, tail_ = 0, reached_ = 0, near_ = 0, sunk_ = 0, pushed_ = 0, followed_ = 0,
+          next_poll_ = kWorkBetweenPolls;
   double beta_ = 0, per_edge_[kShortRow + 1] = {};
 };
 

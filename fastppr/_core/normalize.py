@@ -3,6 +3,8 @@
 It is computed in float64, where no degree or scale of float32 weights can overflow.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -95,6 +97,27 @@ def fixed_operator(structure: Structure | Topology, weight: Tensor | None, rule:
         symmetric_weights=symmetric,
         unsigned=lowest >= 0,
     )
+
+
+def transition_operator(
+    structure: Structure, weight: Tensor | None, is_symmetric: Callable[[], bool]
+) -> Operator:
+    """Â under the rule "source", for checked weights that are not negative and no added loops.
+
+    On the host, adding the weights up directly spares the transposed layout and two passes.
+    """
+    if weight is not None and len(weight) and device.on_host(weight):
+        lowest, highest = map(float, torch.aminmax(weight := weight.double()))
+        if 1 / LARGEST_SAFE_WEIGHT < lowest < highest < LARGEST_SAFE_WEIGHT:
+            sources = structure.edges()[0]
+            values = torch.bincount(sources, weight).reciprocal_().index_select(0, sources)
+            values, symmetric = values.mul_(weight), is_symmetric()
+            return Operator(
+                structure, values, rule="source", symmetric_weights=symmetric, unsigned=True
+            )
+    operator = fixed_operator(structure, weight, "source")
+    operator.prepare()
+    return operator
 
 
 def _unweighted(bare: Operator) -> Operator:

@@ -26,6 +26,8 @@ LONG_ROW_ROUNDINGS = 16
 # What each further round aims to leave of the residual: less wastes steps, more wastes checks.
 ROUND_REDUCTION = 1e-3
 MOST_ROUNDS = 20
+# Checking a residual costs about as much as this many steps.
+CHECKING_STEPS = 3
 # Steps of the power iteration that estimates how fast a graph mixes, and the margin added to it.
 PROBING_STEPS, RADIUS_MARGIN = 20, 1 / 32
 
@@ -48,6 +50,26 @@ def solve(h: Tensor, values: None, seed: None, operator: Operator, system: Syste
         refined = _refine(rest / unit, guess / unit, operator, system, tol)
         z[:, unfinished] = (refined * unit).to(z.dtype)
     return z if start is h else z.to(h.dtype)
+
+
+def first_round(operator: Operator, alpha: float, dtype: torch.dtype) -> tuple[Plan, bool]:
+    """Steps for the default tolerance, and whether they are sure to need no check.
+
+    For a random walk, they are sure if they hold for any spectrum and rounding is no concern. The
+    residual is then within the tolerance in the walk's own norm: L1 or, if it is undirected, L2
+    after dividing by the roots of the degrees.
+    """
+    system, tol = System(alpha, None, operator.undirected), DEFAULT_TOL[dtype]
+    sure = _plan(system, tol, 1.0)
+    likely = _plan(system, tol, _radius(operator))
+    if len(sure.steps) > len(likely.steps) + CHECKING_STEPS:
+        return likely, False
+    return sure, 8 * torch.finfo(dtype).eps < tol * alpha
+
+
+def assume_slow_mixing(operator: Operator) -> None:
+    """Spares the estimate of `_radius`, and takes the longest first round in its place."""
+    _radii[operator] = 1.0
 
 
 def _refine(h: Tensor, z: Tensor, operator: Operator, system: System, tol: float) -> Tensor:

@@ -11,8 +11,8 @@ from fastppr import _C
 from .queries import NodeLists, join_ranges
 
 
-class Settings(NamedTuple):
-    """PushSettings in csrc/push/push.h describes these."""
+class PushSettings(NamedTuple):
+    """Its namesake in csrc/push/push.h describes these."""
 
     alpha: float
     eps: float
@@ -20,6 +20,27 @@ class Settings(NamedTuple):
     by_node: bool
     sinks_return: bool
     frontier: bool
+
+
+class Background(NamedTuple):
+    """Adjustment in csrc/push/push.h describes these."""
+
+    parts: np.ndarray  # float32 [N]
+    hubs: np.ndarray  # int64
+
+
+class Rows(NamedTuple):
+    """Some rows of scores on the host: the length of each, then their entries end to end."""
+
+    lengths: np.ndarray
+    nodes: np.ndarray
+    scores: np.ndarray
+    work: int = 0  # the number of edges that a push followed
+
+
+def least_eps(alpha: float) -> float:
+    """The push can run with an eps above this."""
+    return _C.PUSH_LEAST_ALPHA_TIMES_EPS / alpha if alpha >= _C.PUSH_LEAST_ALPHA else np.inf
 
 
 def check_settings(alpha: float, eps: float) -> None:
@@ -73,14 +94,30 @@ class OutEdges:
         nodes = np.insert(targets[places].astype(np.int64), offsets[:-1], queries.nodes)
         return NodeLists(offsets[queries.offsets] + queries.offsets, nodes)
 
+    def background(self, degrees: np.ndarray, factors: np.ndarray | None) -> Background:
+        """Of an undirected graph, for the component of the node with the highest degree."""
+        from scipy.sparse import csgraph, csr_array
+
+        starts, targets = self._native.arrays()
+        ones = np.ones(len(targets))
+        matrix = csr_array((ones, targets, starts.astype(np.int64)), (len(degrees),) * 2)
+        component = csgraph.breadth_first_order(matrix, degrees.argmax(), return_predecessors=False)
+        inside = np.zeros_like(degrees)
+        inside[component] = degrees[component]
+        parts = (inside / (inside.sum() or 1)).astype(np.float32)
+        ranked = parts if factors is None else parts * factors
+        return Background(parts, np.argsort(-ranked, kind="stable")[: np.count_nonzero(ranked)])
+
     def push(
         self,
-        settings: Settings,
+        settings: PushSettings,
         queries: NodeLists,
         excluded: NodeLists | None,
         factors: np.ndarray | None,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The length of each query's row, then the nodes and the scores of all rows."""
+        background: Background | None,
+    ) -> Rows:
+        factors = None if factors is None else factors.astype(np.float32, copy=False)
+        parts, hubs = background or (None, np.empty(0, np.int64))
         threads = min(torch.get_num_threads(), max(len(queries), 1))
         workspaces = [self._workspace() for _ in range(threads)]
         rows = _C.push(
@@ -94,10 +131,14 @@ class OutEdges:
             _address(None if excluded is None else excluded.offsets, np.int64),
             _address(None if excluded is None else excluded.nodes, np.int64),
             _address(factors, np.float32),
+            1 if factors is None else factors.max() or 1,
+            _address(parts, np.float32),
+            _address(hubs, np.int64),
+            len(hubs),
         )
         # After an error they are not returned, because a query may have been left unfinished.
         self._idle.extend(reversed(workspaces))
-        return rows
+        return Rows(*rows)
 
     def _workspace(self) -> object:
         try:

@@ -1,6 +1,7 @@
 """Turns the ways in which people ask for PageRank into lists of node ids on the host."""
 
 import numbers
+import warnings
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from fastppr._core import checks, graph_formats, torch_compat
 from fastppr._core.node_names import NodeNames, as_list
+from fastppr._features.feature_tensor import FeatureTensor
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,20 @@ class NodeLists:
         weights = None if self.weights is None else self.weights[places]
         return NodeLists(offsets, self.nodes[places], weights)
 
+    def where(self, kept: np.ndarray) -> "NodeLists":
+        """The same queries with only the entries that a mask keeps."""
+        if kept.all():
+            return self
+        weights = None if self.weights is None else self.weights[kept]
+        return NodeLists(offsets_of(kept)[self.offsets], self.nodes[kept], weights)
+
+    def plus(self, other: "NodeLists | None") -> "NodeLists":
+        """For each query, its nodes in both. The weights are dropped."""
+        if other is None:
+            return self
+        nodes = np.insert(other.nodes, other.offsets[self.owners()], self.nodes)
+        return NodeLists(self.offsets + other.offsets, nodes)
+
 
 def offsets_of(lengths: Any) -> np.ndarray:
     """int64 [S + 1]: where each of S lists starts when they are put end to end."""
@@ -50,8 +66,8 @@ def join_ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def single_seeds(nodes: np.ndarray) -> NodeLists:
-    """A query for each of `nodes`."""
-    return NodeLists(np.arange(len(nodes) + 1), nodes, np.ones(len(nodes)))
+    """A query for each of `nodes`, which is empty for -1."""
+    return NodeLists(np.arange(len(nodes) + 1), nodes, np.ones(len(nodes))).where(nodes >= 0)
 
 
 def _is_matrix(value: Any) -> bool:
@@ -63,12 +79,24 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not is_scalar
 
 
+def _is_series(value: Any) -> bool:
+    return graph_formats.is_instance(value, "pandas", "Series")
+
+
+def _refuse_flags(what: str, ids: np.ndarray, shape: tuple[int, ...], remedy: str) -> None:
+    """Refuses a 0 or 1 for each node, as `checks.node_selection` does."""
+    if ids.shape == shape and shape[-1] > 2 and ids.size and 0 <= ids.min() <= ids.max() <= 1:
+        raise ValueError(f"{what} is ambiguous: it has a 0 or 1 for each node; {remedy}")
+
+
 @dataclass(frozen=True)
 class QueryReader:
-    """Reads the arguments that name nodes of one graph."""
+    """Reads the arguments that name nodes of one graph, or of one side of a bipartite graph."""
 
     num_nodes: int
     names: NodeNames | None
+    side: str | None = None
+    skip_unknown: bool = False
 
     def queries(self, seeds: Any, reset: Any) -> NodeLists:
         """Each query's nodes in rising order, with weights above 0 that add up to 1."""
@@ -77,7 +105,7 @@ class QueryReader:
                 raise ValueError("give seeds or reset, not both")
             return _normalised(self._matrix("reset", reset))
         if seeds is None:
-            return single_seeds(np.arange(self.num_nodes))
+            return single_seeds(np.flatnonzero(self.members()))
         if graph_formats.is_scipy(seeds) or getattr(seeds, "ndim", 1) > 1:
             raise ValueError(
                 f"seeds must be a list of nodes or dicts, got {checks.describe(seeds)}; "
@@ -85,14 +113,30 @@ class QueryReader:
             )
         if isinstance(seeds, Set):  # networkx's `graph.nodes` is also a mapping
             seeds = list(seeds)
-        is_name = isinstance(seeds, tuple) and self.names is not None and seeds in self.names
+        if _is_series(seeds) and self._holds_weights(seeds):
+            seeds = [seeds]
+        is_name = isinstance(seeds, tuple) and self._has(seeds)
         if is_name or isinstance(seeds, Mapping) or not _is_list(seeds):
             seeds = [seeds.tolist() if hasattr(seeds, "tolist") else seeds]
         if not isinstance(seeds, range) and not _is_matrix(seeds):
             seeds = as_list(seeds)
-            if any(issubclass(kind, Mapping) for kind in set(map(type, seeds))):
-                return _normalised(self._dicts(seeds))
-        return single_seeds(self._ids("seeds", seeds))
+            one_of_each_type = dict(zip(map(type, seeds), seeds, strict=True)).values()
+            if any(
+                isinstance(seed, Mapping | Set) or _is_series(seed) for seed in one_of_each_type
+            ):
+                weighted = _normalised(self._weighted(seeds))
+                known = weighted.nodes >= 0
+                return weighted if known.all() else _normalised(weighted.where(known), empty=True)
+        ids = self._ids("seeds", seeds)
+        if self.names is None:
+            _refuse_flags("seeds", ids, (self.num_nodes,), "pass weights as reset=")
+        return single_seeds(ids)
+
+    def members(self) -> np.ndarray:
+        """A mask [N] of the nodes on this side."""
+        if self.names is None or self.side is None:
+            return np.ones(self.num_nodes, bool)
+        return self.names.is_target == (self.side == "target")
 
     def among(self, nodes: Any) -> np.ndarray:
         """float32 [N]: 1 for the nodes of a list or a boolean mask, and 0 for the others."""
@@ -105,6 +149,7 @@ class QueryReader:
                 nodes = np.array(nodes)
         if not (_is_matrix(nodes) and nodes.dtype in (torch.bool, np.bool_)):
             nodes = self._ids("among", nodes)
+            nodes = nodes[nodes >= 0]
         factors = np.zeros(self.num_nodes, np.float32)
         ids = checks.node_selection("among", nodes, self.num_nodes, torch.device("cpu"))
         factors[ids.numpy()] = 1
@@ -124,11 +169,34 @@ class QueryReader:
                     "exclude must hold a list of nodes for each query, as in [[3, 5]] for one"
                 )
             rows = [as_list(row) for row in rows]
-            nodes = self._ids("exclude", [node for row in rows for node in row])
-            lists = NodeLists(offsets_of([len(row) for row in rows]), nodes)
+            listed = [node for row in rows for node in row]
+            if len(listed) == count * self.num_nodes and {*map(type, listed)} == {int}:
+                shape, remedy = (count, self.num_nodes), "pass booleans for a mask"
+                _refuse_flags("exclude", np.reshape(listed, shape), shape, remedy)
+            nodes = self._ids("exclude", listed)
+            lists = NodeLists(offsets_of([len(row) for row in rows]), nodes).where(nodes >= 0)
         if len(lists) != count:
             raise ValueError(f"exclude has {len(lists)} rows, but there are {count} queries")
         return lists
+
+    def _has(self, node: Any) -> bool:
+        if self.names is None:
+            return isinstance(node, numbers.Integral) and 0 <= int(node) < self.num_nodes
+        return (node if self.side is None else (self.side, node)) in self.names
+
+    def _holds_weights(self, series: Any) -> bool:
+        """Whether a series gives weights to its labels, or else lists nodes."""
+        values, labels = series.tolist(), series.index.tolist()
+        if series.dtype.kind not in "iuf":
+            return series.dtype.kind == "b"
+        if not any(map(self._has, values)) or any(value % 1 > 0 for value in values):
+            return any(map(self._has, labels))
+        if labels != list(range(len(labels))) and any(map(self._has, labels)):
+            raise ValueError(
+                "seeds is a series that could be a list of nodes, or weights for the nodes of its "
+                "index; pass its tolist() for the former, or its to_dict() for the latter"
+            )
+        return False
 
     def _check_labels(self, what: str, values: Any) -> None:
         """Values are read by position, so pandas' labels must not say anything else."""
@@ -142,10 +210,22 @@ class QueryReader:
                 )
 
     def _ids(self, what: str, nodes: Any) -> np.ndarray:
+        """int64 [M], with -1 for each node that is skipped."""
+        ids = self._look_up(what, nodes)
+        if self.skip_unknown and (unknown := (ids < 0) | (ids >= self.num_nodes)).any():
+            counts, example = f"{unknown.sum():,} of {len(ids):,}", as_list(nodes)[unknown.argmax()]
+            message = f"skipped {counts} nodes in {what} that the graph lacks, such as {example!r}"
+            warnings.warn(message, stacklevel=2)
+            return np.where(unknown, -1, ids)
+        if self.names is None:
+            checks.node_ids(what, torch.from_numpy(ids), self.num_nodes)
+        return ids
+
+    def _look_up(self, what: str, nodes: Any) -> np.ndarray:
         if isinstance(nodes, Tensor):
             nodes = _on_host(what, nodes)
         if self.names is not None:
-            return self.names.ids(what, as_list(nodes))
+            return self.names.ids(what, as_list(nodes), self.side, self.skip_unknown)
         if isinstance(nodes, range):
             nodes = np.arange(nodes.start, nodes.stop, nodes.step)
         try:
@@ -157,12 +237,19 @@ class QueryReader:
                 f"{what} must be a list of node ids, since this graph's nodes have no names; "
                 f"got {nodes!r:.60}"
             )
-        ids = ids.astype(np.int64)
-        checks.node_ids(what, torch.from_numpy(ids), self.num_nodes)
-        return ids
+        return ids.astype(np.int64)
 
-    def _dicts(self, seeds: list[Any]) -> NodeLists:
-        queries = [seed if isinstance(seed, Mapping) else {seed: 1} for seed in seeds]
+    def _as_dict(self, query: Any) -> Mapping[Any, Any]:
+        if _is_series(query):
+            if not query.index.is_unique:
+                raise ValueError("a series of weights lists a node twice; add its weights up first")
+            return query.to_dict()
+        if isinstance(query, Set) and not self._has(query):
+            return dict.fromkeys(query, 1)
+        return query if isinstance(query, Mapping) else {query: 1}
+
+    def _weighted(self, seeds: list[Any]) -> NodeLists:
+        queries = [self._as_dict(seed) for seed in seeds]
         weights = [weight for query in queries for weight in query.values()]
         for kind in set(map(type, weights)):
             if not issubclass(kind, numbers.Real | Tensor | np.bool_):
@@ -179,6 +266,7 @@ class QueryReader:
         if isinstance(matrix, Mapping):
             raise TypeError(f"{what} must be a matrix; pass a dict of weights as seeds")
         self._check_labels(what, matrix)
+        matrix = matrix.to_dense() if isinstance(matrix, FeatureTensor) else matrix
         if isinstance(matrix, Tensor) and matrix.layout is not torch.strided:
             matrix = matrix.detach().to_sparse_coo().coalesce()
             if matrix.dense_dim():
@@ -197,9 +285,10 @@ class QueryReader:
             )
         matrix = matrix.reshape((1, -1)) if matrix.ndim == 1 else matrix
         if not sparse.issparse(matrix):
-            rows, nodes = matrix.nonzero()
-            offsets = offsets_of(np.bincount(rows, minlength=len(matrix)))
-            return NodeLists(offsets, nodes.astype(np.int64), matrix[rows, nodes].astype(float))
+            places = np.flatnonzero(matrix != 0)
+            offsets = places.searchsorted(np.arange(len(matrix) + 1) * self.num_nodes)
+            nodes = places if len(matrix) == 1 else places % self.num_nodes
+            return NodeLists(offsets, nodes, matrix.take(places).astype(float, copy=False))
         matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
         matrix.check_format(full_check=True)
         matrix.sum_duplicates()
@@ -215,22 +304,24 @@ def _on_host(what: str, values: Any) -> np.ndarray:
     return (values.float() if values.dtype is torch.bfloat16 else values).numpy(force=True)
 
 
-def _normalised(queries: NodeLists) -> NodeLists:
-    weights, owners = queries.weights, queries.owners()
+def _normalised(queries: NodeLists, empty: bool = False) -> NodeLists:
+    """Changes the weights in place. `empty` allows a query to have no node."""
+    weights = queries.weights
     assert weights is not None
-    is_valid = (weights >= 0) & (weights < np.inf)
-    if not is_valid.all():
-        at = is_valid.argmin()
+    lowest = weights.min(initial=1)
+    if not (lowest >= 0 and weights.max(initial=0) < np.inf):
+        at = ((weights >= 0) & (weights < np.inf)).argmin()
         raise ValueError(
-            f"a query's weights must be finite and not negative, but query {owners[at]} has "
-            f"{weights[at]}"
+            f"a query's weights must be finite and not negative, but query {queries.owners()[at]} "
+            f"has {weights[at]}"
         )
-    kept = weights > 0
-    weights, owners = weights[kept], owners[kept]
-    lengths = np.bincount(owners, minlength=len(queries))
-    if not lengths.all():
+    if lowest == 0:
+        return _normalised(queries.where(weights > 0), empty)
+    lengths = np.diff(queries.offsets)
+    if not (empty or lengths.all()):
         raise ValueError(f"query {lengths.argmin()} has no node with a weight above 0")
-    offsets = offsets_of(lengths)
+    starts, lengths = queries.offsets[:-1][lengths > 0], lengths[lengths > 0]
     for combine in (np.maximum, np.add):  # dividing by the largest first prevents overflow
-        weights /= combine.reduceat(weights, offsets[:-1])[owners]
-    return NodeLists(offsets, queries.nodes[kept], weights)
+        divisors = combine.reduceat(weights, starts)
+        weights /= divisors if len(divisors) == 1 else divisors.repeat(lengths)
+    return queries

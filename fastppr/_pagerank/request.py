@@ -7,8 +7,9 @@ import numpy as np
 
 from fastppr._core import memory
 
+from .push import Background, Rows
 from .queries import NodeLists, offsets_of
-from .walk import Rows, Walk
+from .walk import Walk
 
 # The size of a result is estimated from this many rows, where it could pass this many bytes.
 SAMPLED_ROWS, BYTES_WORTH_SAMPLING = 64, 2**29
@@ -25,13 +26,16 @@ class Request:
     excluded: NodeLists | None = None
     factors: np.ndarray | None = None
     excludes_neighbours: bool = False
+    background: Background | None = None
 
     def rows(self, chosen: slice | np.ndarray) -> Rows:
         queries = self.queries.take(chosen)
         excluded = None if self.excluded is None else self.excluded.take(chosen)
         if self.excludes_neighbours:
-            excluded = self.walk.neighbourhoods(queries)
-        return self.walk.rows(queries, self.k, self.by_node, excluded, self.factors)
+            excluded = self.walk.neighbourhoods(queries).plus(excluded)
+        return self.walk.rows(
+            queries, self.k, self.by_node, excluded, self.factors, self.background
+        )
 
     def in_batches(self, progress: bool) -> Iterator[tuple[slice, Rows]]:
         for batch in self.walk.batches(len(self.queries), progress):

@@ -2,11 +2,14 @@
 
 import argparse
 import sys
+from functools import partial
 
 import fastppr
 from fastppr.cli import reading
 
-DEFAULT_EPS = 1e-5
+
+def _eps(text: str) -> float | str:
+    return text if text == "auto" else float(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,19 +17,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--edges", required=True, metavar="FILE", help="the graph, in any form that train reads")
     add("--top", required=True, type=int, metavar="K", help="the most nodes to list for a seed")
     add("--out", required=True, metavar="FILE", help="seed, rank, node, score: CSV or Parquet")
-    add("--seeds", metavar="FILE", help="a node id on each line (default: every node)")
+    asked = parser.add_mutually_exclusive_group().add_argument
+    asked("--seeds", metavar="FILE", help="a node id on each line (default: every node)")
+    asked("--queries", metavar="FILE", help="sets of seeds: query, node and perhaps weight")
+    add("--skip-unknown", action="store_true", help="count and skip ids that the graph lacks")
+    sides = ("source", "target")
+    add("--seed-side", choices=sides, help="of a bipartite graph (default: source)")
+    add("--result-side", choices=sides, help="of a bipartite graph (default: target)")
     add("--among", metavar="FILE", help="list only these nodes, an id on each line")
     add(
         "--exclude-neighbours",
         "--exclude-neighbors",
-        action="store_true",
-        help="list neither a seed nor its neighbours",
+        action=argparse.BooleanOptionalAction,
+        help="list neither a seed nor its neighbours (the default for a bipartite graph)",
+    )
+    add("--exclude-seeds", action="store_true", help="do not list a query's own nodes")
+    add(
+        "--degree-power",
+        type=float,
+        default=0.0,
+        metavar="P",
+        help="from 0 to 1: divide scores by this power of the degree, against popular nodes",
     )
     add("--directed", action="store_true", default=None, help="follow edges one way only")
     add("--alpha", type=float, default=0.15, help="the chance of a restart (default: 0.15)")
     accuracy = parser.add_mutually_exclusive_group()
     accuracy.add_argument(
-        "--eps", type=float, help=f"smaller is more accurate, but slower (default: {DEFAULT_EPS:g})"
+        "--eps",
+        type=_eps,
+        default="auto",
+        help="smaller is more accurate but slower (default: auto, for 95%% of the exact top K)",
     )
     accuracy.add_argument(
         "--exact", action="store_true", help="solve the whole graph for each seed"
@@ -43,45 +63,55 @@ def run(args: argparse.Namespace) -> None:
 
     from fastppr._files import check_writable
     from fastppr.own.outputs import check_output
-    from fastppr.own.table_writer import Names, check_table_name, write_table
+    from fastppr.own.table_writer import Batch, Names, check_table_name, write_table
     from fastppr.reading import Options, join
-    from fastppr.reading.cells import as_given
-    from fastppr.reading.roles import find_nodes
+    from fastppr.reading.node_lists import NodeFinder
 
     check_table_name(args.out)
-    check_output(args.out, [args.edges, args.seeds, args.among])
+    check_output(args.out, [args.edges, args.seeds, args.queries, args.among])
     check_writable(args.out)
-    options = Options(**reading.given(args))
+    options, say = Options(**reading.given(args)), partial(print, file=sys.stderr)
     own = join({"edges": args.edges}, options)
-    print(*own.notes, sep="\n", file=sys.stderr)
-    assert own.node_names is not None
-    names = as_given(own.node_names, own.typed_ids)
+    say(*own.notes, sep="\n")
+    if not own.sides and (args.seed_side or args.result_side):
+        raise ValueError("--seed-side and --result-side need --bipartite")
+    if own.sides and args.directed:
+        raise ValueError("with --directed, no walk could leave a target of a bipartite graph")
+    starts = NodeFinder(own, args.seed_side or "source", options, args.skip_unknown, say)
+    results = NodeFinder(own, args.result_side or "target", options, args.skip_unknown, say)
 
-    def nodes_in(path: str | None) -> np.ndarray | None:
-        if path is None:
-            return None
-        nodes, notes = find_nodes(path, names.text, options)
-        print(*notes, sep="\n", file=sys.stderr)
-        return nodes
-
-    seeds, among = nodes_in(args.seeds), nodes_in(args.among)
-    seeds = np.arange(own.num_nodes) if seeds is None else seeds
+    if args.queries:
+        heading, seeds = "query", None
+        names, reset = starts.queries(args.queries)
+        rows = np.arange(len(names))
+    else:
+        heading, seeds, reset = "seed", starts.listed(args.seeds), None
+        names, rows = starts.ids, seeds - starts.first
+    among = np.zeros(own.num_nodes, bool)
+    among[results.listed(args.among)] = True
+    neighbours = bool(own.sides) if args.exclude_neighbours is None else args.exclude_neighbours
     batches = fastppr.pagerank_batches(  # torch loads only now, once the files are read
         own.adjacency,
         seeds,
         args.top,
         args.alpha,
-        None if args.exact else DEFAULT_EPS if args.eps is None else args.eps,
-        among=None if among is None else np.unique(among),
-        exclude="neighbours" if args.exclude_neighbours else None,
+        None if args.exact else args.eps,
+        reset=reset,
+        among=None if among.all() else among,
+        exclude="neighbours" if neighbours else None,
+        exclude_seeds=args.exclude_seeds,
+        degree_power=args.degree_power,
+        report=say,
     )
-    tables = (
-        {
-            "seed": Names(names, seeds[batch["query"]]),
+
+    def with_names(batch: dict[str, np.ndarray]) -> Batch:
+        return {
+            heading: Names(names, rows[batch["query"]]),
             "rank": batch["rank"],
-            "node": Names(names, batch["node"]),
+            "node": Names(results.ids, batch["node"] - results.first),
             "score": batch["score"],
         }
-        for batch in batches
-    )
-    print(f"wrote {write_table(args.out, tables):,} scores for {len(seeds):,} seeds to {args.out}")
+
+    lines = write_table(args.out, map(with_names, batches))
+    asked = f"{len(rows):,} {'queries' if args.queries else 'seeds'}"
+    print(f"wrote {lines:,} scores for {asked} to {args.out}")

@@ -17,6 +17,10 @@ def _several(metavar: str, meaning: str) -> dict[str, Any]:
 
 FLAGS: dict[str, dict[str, Any]] = {
     "edge_columns": _several("SOURCE,TARGET[,WEIGHT]", "by name, or by number from 1"),
+    "bipartite": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether sources and targets are two kinds of node, such as users and items",
+    },
     "label_columns": _several("ID,LABEL", "by name, or by number from 1"),
     "split_column": {
         "metavar": "COLUMN",

@@ -3,12 +3,15 @@
 from torch import Tensor
 
 from fastppr._core import checks, recurrence
+from fastppr._core.operator import Operator
 from fastppr._core.plan import System
 from fastppr._core.primitives import solve
 from fastppr.graph import Graph, operator_of
 
 
-def ppnp(h: Tensor, graph: Graph, alpha: float = 0.1, tol: float | None = None) -> Tensor:
+def ppnp(
+    h: Tensor, graph: Graph | Operator, alpha: float = 0.1, tol: float | None = None
+) -> Tensor:
     """The limit of `appnp` for many steps, α (I - (1-α) Â)⁻¹ h, without an N×N matrix.
 
     Args:
@@ -26,7 +29,7 @@ def ppnp(h: Tensor, graph: Graph, alpha: float = 0.1, tol: float | None = None) 
     tensor([[0.6000],
             [0.4000]])
     """
-    operator = operator_of(graph)
+    operator = graph if isinstance(graph, Operator) else operator_of(graph)
     recurrence.check_features("h", h, operator)
     alpha = checks.fraction("alpha", alpha)
     if alpha == 0:

@@ -35,19 +35,24 @@ class Edges:
     weights: np.ndarray | None
     notes: list[str]
     from_matrix: bool = False  # then `nodes` follows the rows, and no other node exists
+    bipartite: bool = False  # a source and a target with one id are two nodes
 
 
 def named_edges(
-    given: Any, edge_columns: Sequence[str | int], has_weights: bool
+    given: Any, edge_columns: Sequence[str | int], has_weights: bool, bipartite: bool | None
 ) -> tuple[np.ndarray, np.ndarray | None, list[Any]]:
     """For `Graph`: ends [2, E], weights, and names. Integers rise, and others are as they appear.
 
-    If the caller `has_weights` already, a column such as `score` is not taken for them.
+    If the caller `has_weights` already, a column such as `score` is not taken for them. The
+    names of a `bipartite` graph are pairs of a side and an id, and the sources come first.
     """
     table = as_table(given.tolist() if isinstance(given, np.ndarray) else given, "edges")
     if table is None:
         raise ValueError("the edges must all be pairs (source, target), or all be triples")
-    options, levels = Options(edge_columns=edge_columns), getattr(given, "index", None)
+    options, levels = (
+        Options(edge_columns=edge_columns, bipartite=bipartite),
+        getattr(given, "index", None),
+    )
     columns = _columns(table, options, getattr(levels, "nlevels", 0))
     guessed = not (edge_columns or table.named(headings.WEIGHT))
     weights = None if guessed and has_weights else _weights(table, columns, options)
@@ -59,7 +64,37 @@ def named_edges(
         require_ids(table, at, end)
     integers = pd.api.types.infer_dtype(names) == "integer"
     order = np.argsort(np.asarray(distinct.given)) if integers else pd.unique(ends.T.ravel())
-    return np.argsort(order)[ends], weights, names[order].tolist()
+    ends, names = np.argsort(order)[ends], names[order]
+    if not _is_bipartite(table, columns, ends, options):
+        return ends, weights, names.tolist()
+    ends, sources, targets = kept_apart(ends)
+    sided = [("source", name) for name in names[sources]]
+    return ends, weights, sided + [("target", name) for name in names[targets]]
+
+
+def kept_apart(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ends that number the sources and then the targets, and the former numbers of both."""
+    used = [np.bincount(end) > 0 for end in ends]
+    sources, targets = map(np.flatnonzero, used)
+    new = [(np.cumsum(mask, dtype=np.int32) - 1)[end] for mask, end in zip(used, ends, strict=True)]
+    return np.stack([new[0], new[1] + len(sources)]), sources, targets
+
+
+def ids_overlap(ends: np.ndarray) -> bool:
+    return bool(np.isin(*ends, kind="table").any())
+
+
+def _is_bipartite(table: Table, columns: list[int], ends: np.ndarray, options: Options) -> bool:
+    if options.bipartite is not None or table.bipartite:
+        return options.bipartite is not False
+    first, second = (table.names[at] for at in columns[:2])
+    if headings.name_two_kinds(first, second) and ids_overlap(ends):
+        raise ValueError(
+            f"{table.origin}: {first!r} and {second!r} name two kinds of node, but share ids; "
+            f"pass {argument('bipartite', True)} to keep them apart, or "
+            f"{argument('bipartite', False)} if one id is one node"
+        )
+    return False
 
 
 def edges_from_table(table: Table, options: Options) -> Edges:
@@ -83,7 +118,8 @@ def edges_from_table(table: Table, options: Options) -> Edges:
         weights = weights.astype(np.float32)
     notes = table.describe(dict(zip(("source", "target", "weight"), columns, strict=False)))
     given = [half.given for half in halves]
-    return Edges(table.origin, encoded[0].dictionary, given, ends, weights, notes)
+    apart = _is_bipartite(table, columns, ends, options)
+    return Edges(table.origin, encoded[0].dictionary, given, ends, weights, notes, bipartite=apart)
 
 
 def misfit_weights(weights: np.ndarray) -> np.ndarray:

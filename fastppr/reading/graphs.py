@@ -4,6 +4,8 @@
 """
 
 import itertools
+import sys
+from collections.abc import Collection
 from numbers import Integral, Number, Real
 from typing import Any, NamedTuple
 
@@ -49,13 +51,22 @@ def lists_names(edges: Any) -> bool:
     )
 
 
-def number_nodes(graph: Any) -> Numbered:
-    """Gives the nodes of networkx and igraph their ids. Any other kind of graph passes through."""
+def number_nodes(graph: Any, attribute: str | None = "weight") -> Numbered:
+    """Gives the nodes of networkx and igraph their ids. Any other kind of graph passes through.
+
+    Their weights are the edges' `attribute`.
+    """
     if graph_formats.is_networkx(graph):
         nodes = graph_formats.networkx_nodes(graph)
+        if attribute != "weight" and nodes:
+            _require_attribute(
+                attribute, {key for *_, data in graph.edges(data=True) for key in data}
+            )
+            convert = sys.modules["networkx"].to_scipy_sparse_array
+            graph = convert(graph, nodes, np.float64, attribute)
         return Numbered(graph, names=None if nodes == list(range(len(nodes))) else nodes)
     if is_instance(graph, "igraph", "Graph"):
-        return _igraph(graph)
+        return _igraph(graph, attribute)
     if _could_be_two_edges(graph):
         raise ValueError(
             f"{graph} could be two edges, or the sources and the targets of an edge_index; pass "
@@ -77,11 +88,17 @@ def _could_be_two_edges(rows: Any) -> bool:
     return not same_either_way if len(first) == 2 else isinstance(first, tuple)
 
 
-def _igraph(graph: Any) -> Numbered:
+def _require_attribute(attribute: str | None, present: Collection[str]) -> None:
+    if attribute not in (None, "weight", *present):
+        raise ValueError(f"no edge has the attribute {attribute!r}; they have {list(present)}")
+
+
+def _igraph(graph: Any, attribute: str | None) -> Numbered:
+    _require_attribute(attribute, graph.edge_attributes())
     ends = itertools.chain.from_iterable(graph.get_edgelist())
     edges, weight = np.fromiter(ends, np.int32, 2 * graph.ecount()).reshape(-1, 2).T, None
-    if "weight" in graph.edge_attributes():
-        values = graph.es["weight"]
+    if attribute in graph.edge_attributes():
+        values = graph.es[attribute]
         if wrong := [kind for kind in set(map(type, values)) if not issubclass(kind, Real)]:
             edge = list(map(type, values)).index(wrong[0])
             raise TypeError(f"weights must be numbers, but edge {edge} has {values[edge]!r}")

@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from fastppr._arguments import argument
 from fastppr.data import Dataset, Split
-from fastppr.reading.cells import Cells
-from fastppr.reading.edges import Edges
+from fastppr.reading.cells import Cells, as_given
+from fastppr.reading.edges import Edges, ids_overlap, kept_apart
 from fastppr.reading.encoder import Encoder
 from fastppr.reading.ids import check_spelling
 from fastppr.reading.keywords import Options
@@ -39,6 +39,7 @@ class OwnGraph(Dataset):
     split: Split | None = None  # from `split_column`, or from the masks of a PyG `Data`
     typed_ids: Sequence[Cells] = ()  # the ids of each source that did not have them as text
     label_type: str = "string"  # Arrow's name for what the labels came as
+    sides: Sequence[Cells] = ()  # if bipartite, the ids of the sources and then of the targets
 
 
 def load(edges: Any, labels: Any = None, features: Any = None, **options: Any) -> OwnGraph:
@@ -57,6 +58,13 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     """
     edges, labels, features = read_roles(given, options, encoder)
     parts = [part for part in (labels, features) if part]
+    if edges.bipartite and not parts:
+        return _of_two_kinds(edges, options)
+    if edges.bipartite and ids_overlap(edges.ends):
+        raise ValueError(
+            f"{edges.origin} has two kinds of node that share ids, so {parts[0].origin} could mean "
+            "either; give each kind ids of its own, such as u1 and i1"
+        )
     ids, notes = edges.nodes, [note for part in (edges, *parts) for note in part.notes]
     extras = [part.ids.filter(pc.invert(pc.is_in(part.ids, ids))).unique() for part in parts]
     if any(map(len, extras)):
@@ -68,7 +76,8 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     notes += dict.fromkeys(lone)  # one table may be both parts
     order = _natural_order(ids)
     ids, adjacency = ids.take(order), _adjacency(edges, order, options.directed)
-    notes.append(_graph_summary(adjacency, edges.weights is not None, options.directed))
+    advice = f" (pass {argument('directed', True)} to keep their direction)"
+    notes.append(_graph_summary(adjacency, edges.weights is not None, options.directed, advice))
     sources = [*edges.given, *(part.given for part in parts if part.given is not None)]
     graph = OwnGraph(
         edges.origin,
@@ -90,6 +99,35 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     names = np.array(encoder.feature_names, object) if encoder.named else None
     notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
     return replace(graph, features=rows.values, feature_names=names, encoder=encoder, notes=notes)
+
+
+def _of_two_kinds(edges: Edges, options: Options) -> OwnGraph:
+    """The sources come first, and an id may be among both them and the targets."""
+    ends, *used = kept_apart(edges.ends)
+    ids = [edges.nodes.take(positions) for positions in used]
+    if not (options.as_typed or edges.from_matrix):
+        for side in ids:
+            check_spelling(side, f"{edges.origin}: some ids")
+    orders = [_natural_order(side) for side in ids]
+    order = np.concatenate([orders[0], orders[1] + len(ids[0])])
+    adjacency = _adjacency(replace(edges, ends=ends), order, options.directed)
+    names = pa.concat_arrays(ids).take(order).to_numpy(zero_copy_only=False)
+    typed = zip(np.split(names, [len(ids[0])]), (edges.given[0], edges.given[-1]), strict=True)
+    sides = [as_given(side, [given]) for side, given in typed]
+    kinds = f"two kinds of node: {len(ids[0]):,} sources and {len(ids[1]):,} targets"
+    notes = [
+        *edges.notes,
+        kinds,
+        _graph_summary(adjacency, edges.weights is not None, options.directed, ""),
+    ]
+    return OwnGraph(
+        edges.origin,
+        adjacency,
+        node_names=names,
+        directed=options.directed,
+        notes=notes,
+        sides=sides,
+    )
 
 
 def _isolated(part: Labels | FeatureRows, extra: pa.Array, edges: Edges, options: Options) -> str:
@@ -138,10 +176,9 @@ def _adjacency(edges: Edges, order: np.ndarray, directed: bool) -> sp.csr_array:
     return (matrix if directed else matrix.maximum(matrix.T)).astype(np.float32, copy=False)
 
 
-def _graph_summary(matrix: sp.csr_array, weighted: bool, directed: bool) -> str:
+def _graph_summary(matrix: sp.csr_array, weighted: bool, directed: bool, advice: str) -> str:
     edges = matrix.nnz if directed else (matrix.nnz + np.count_nonzero(matrix.diagonal())) // 2
-    advice = f"pass {argument('directed', True)} to keep their direction"
-    kind = "directed" if directed else f"undirected ({advice})"
+    kind = "directed" if directed else f"undirected{advice}"
     return (
         f"{matrix.shape[0]:,} nodes and {edges:,} distinct edges, "
         f"taken as {'weighted' if weighted else 'unweighted'} and {kind}"

@@ -38,6 +38,7 @@ class Options:
     category_columns: Sequence[str | int] = ()  # features whose numbers are codes
     split_column: str | int | None = None  # of the labels: train, validation or test
     keep_columns: Sequence[str | int] = ()  # real features, although they give the labels away
+    bipartite: bool | None = None  # sources and targets are two kinds of node, each with its ids
 
     def __post_init__(self) -> None:
         for field in fields(self):

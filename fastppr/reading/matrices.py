@@ -1,6 +1,6 @@
 """Arrays, tensors and other libraries' graphs, whose rows are known by their position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -113,9 +113,15 @@ def edges_from_matrix(matrix: Matrix, options: Options) -> Edges:
             columns = [Cells.of(column) for column in (values if shape[0] == 2 else values.T)]
             header = ["source", "target", "weight"][: len(columns)]
             return edges_from_table(Table(origin, header, columns), options)
-    if len(shape) != 2 or shape[0] != shape[1] or values.dtype.kind not in "biuf":
+    # A dense array that is not square may well be a table of something else.
+    is_oblong = len(shape) == 2 and shape[0] != shape[1]
+    apart = is_oblong and sp.issparse(values) if options.bipartite is None else options.bipartite
+    if len(shape) != 2 or (is_oblong and not apart) or values.dtype.kind not in "biuf":
         raise ValueError(f"{origin}: a matrix must be square and real, got {values.dtype} {shape}")
-    ids, entries = matrix.row_ids(), sp.coo_array(values)
+    ids, entries = (
+        replace(matrix, values=values.T if shape[1] > shape[0] else values).row_ids(),
+        sp.coo_array(values),
+    )
     nodes, ends = ids.text.combine_chunks(), np.stack([entries.row, entries.col])
     if (at := first_true(misfit_weights(entries.data))) is not None:
         raise ValueError(
@@ -125,4 +131,4 @@ def edges_from_matrix(matrix: Matrix, options: Options) -> Edges:
     weights = None if (entries.data == 1).all() else entries.data.astype(np.float32)
     naming = f"numbered from {matrix.first_id}" if matrix.ids is None else "that have names"
     note = f"{origin}: an adjacency matrix, with nodes {naming}"
-    return Edges(origin, nodes, [ids], ends, weights, [note], from_matrix=True)
+    return Edges(origin, nodes, [ids], ends, weights, [note], from_matrix=True, bipartite=apart)

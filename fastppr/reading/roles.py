@@ -1,11 +1,9 @@
 """The edges, labels and features that the user gave, each read by itself."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,8 +12,7 @@ from fastppr.reading.edges import Edges, edges_from_table
 from fastppr.reading.encoder import Encoder
 from fastppr.reading.formats import dataset_parts, open_file
 from fastppr.reading.frames import as_table
-from fastppr.reading.headings import INDEX, LABEL, means
-from fastppr.reading.ids import read_ids
+from fastppr.reading.headings import LABEL, means
 from fastppr.reading.keywords import ROLES, Options
 from fastppr.reading.matrices import Matrix, as_matrix, edges_from_matrix, pyg_parts
 from fastppr.reading.node_features import FeatureRows, features_from_matrix, features_from_table
@@ -27,7 +24,7 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike)
 
 
-def _open(given: Any, role: str, options: Options) -> Table | Matrix:
+def open_role(given: Any, role: str, options: Options) -> Table | Matrix:
     opened = open_file(Path(given), role, options) if is_path(given) else as_table(given, role)
     opened = as_matrix(given, role) if opened is None else opened
     if isinstance(opened, Table) and not len(opened):
@@ -47,7 +44,7 @@ def read_roles(
         if role in parts and (value is None or _same(value, graph)):
             opened[role] = parts[role]
         elif value is not None or role == "edges":
-            opened[role] = _open(value, role, options)
+            opened[role] = open_role(value, role, options)
     for role in ROLES:
         if (chosen := options.chosen(role)) and not isinstance(opened.get(role), Table):
             why = f"{opened[role].origin} is an array" if role in opened else f"there are no {role}"
@@ -80,25 +77,6 @@ def read_roles(
         trained = f"the model was trained with {encoder.width:,} features"
         raise ValueError(f"{trained}; pass {argument('features')}")
     return edges, labels, features
-
-
-def find_nodes(
-    given: Any, nodes: pa.ChunkedArray, options: Options
-) -> tuple[np.ndarray, list[str]]:
-    """The positions in `nodes` of the ids in a list of one column, and how it was read."""
-    table = _open(given, "ids", options)
-    if not isinstance(table, Table) or len(table.columns) - len(table.named(INDEX)) > 1:
-        raise ValueError(f"{table.origin} must list one node id on each line")
-    column, unsure = len(table.columns) - 1, table.lines is not None and "ids" not in options.header
-    if unsure and table.header and pc.index(nodes, table.header[column]).as_py() >= 0:
-        raise ValueError(
-            f"{table.origin}: {table.header[column]!r} could be a header or a node; "
-            f"pass {argument('header', 'ids')} or {argument('no_header', 'ids')}"
-        )
-    ids = read_ids(table, column, replace(options, as_typed=True)).text.dictionary_decode()
-    places = pc.index_in(ids, nodes)
-    table.refuse(places.is_null(), column, "is not a node of the graph")
-    return places.to_numpy(), table.describe({"id": column})
 
 
 def _same(first: Any, second: Any) -> bool:

@@ -41,6 +41,7 @@ class Table:
     separator: str = ""  # in a text file
     notes: Sequence[str] = ()
     lone_nodes: Sequence[str] = ()  # those that a file of edges lists without an edge
+    bipartite: bool = False  # the file says that it is
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0

@@ -55,11 +55,12 @@ def read_text(origin: str, text: str, suffix: str, role: str, options: Options) 
     elif any(separator + ' "' in line for line in head):  # Arrow wants no space before a quote
         lines = pc.replace_substring_regex(lines, f'([{separator}]) "([^"{separator}])', r'\1"\2')
     padded = not text.isascii() or any(gap in text for gap in " \t" if gap != separator)
+    bipartite = bool(re.match(r"%\s*bip\s", text))  # as KONECT's files start
     del text, rows
     width = usual_width([line.cells for line in top])[0]
     columns = _parse(origin, lines, numbers, separator, width, spanning)
     cells = [Cells(pc.utf8_trim_whitespace(column) if padded else column) for column in columns]
-    table = Table(origin, header, cells, numbers, separator, titles)
+    table = Table(origin, header, cells, numbers, separator, titles, bipartite=bipartite)
     return with_header(table, comments, role, options)
 
 

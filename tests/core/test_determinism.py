@@ -74,9 +74,9 @@ def test_reordering_changes_no_bit(device):
         )
 
     before = list(results())
-    assert graph._structure.sequence is None
+    assert graph._given.structure.sequence is None
     graph.reorder()
-    assert graph._structure.sequence is not None
+    assert graph._given.structure.sequence is not None
     assert_same_bits(results(), before)
 
 
@@ -85,7 +85,7 @@ def test_only_a_reused_graph_is_reordered():
     reordered = []
     for _ in range(6):
         with_gradients(lambda h: fastppr.appnp(h, graph), h)
-        reordered.append(graph._structure.sequence is not None)
+        reordered.append(graph._given.structure.sequence is not None)
     assert not reordered[1] and reordered[-1]
 
 

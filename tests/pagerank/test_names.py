@@ -107,6 +107,19 @@ def test_an_undirected_igraph_graph_with_a_loop_matches_igraph():
     assert personalized_pagerank(graph, 0)[0].tolist() == pytest.approx(wanted, abs=1e-5)
 
 
+def test_the_attribute_that_holds_weights_can_be_chosen():
+    rows = [(u, v, {"weight": 1, "flow": w}) for u, v, w in LINKS]
+    wanted = top_pagerank(LINKS, "a")[0]
+    other = igraph.Graph.TupleList(LINKS, directed=True, edge_attrs="flow")
+    for graph in (nx.DiGraph(rows), other):
+        torch.testing.assert_close(
+            top_pagerank(Graph(graph, weight_attribute="flow"), "a")[0], wanted
+        )
+        with pytest.raises(ValueError, match="no edge has the attribute 'flux'"):
+            Graph(graph, weight_attribute="flux")
+    assert Graph(NETWORKX, weight_attribute=None).edge_weight.tolist() == [1] * 5
+
+
 def test_undirected_adds_reverses_but_no_second_loop():
     graph = Graph([("a", "b", 2), ("b", "b", 3)], undirected=True)
     assert (graph.edges.tolist(), graph.edge_weight.tolist()) == ([[0, 1, 1], [1, 1, 0]], [2, 3, 2])

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+from fastppr.cli import main
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,11 +35,24 @@ def test_recommendations_find_the_places_of_a_users_town(monkeypatch, capsys, tm
         (tmp_path / name).write_text("\n".join(lines))
     printed = run(monkeypatch, capsys, "recommend_gowalla.py", str(tmp_path))
     # A town has 17 places that are new to a user. Showing visited ones would push some out.
-    assert re.findall(r"of PageRank.*: (\S+)", printed) == ["1.0000"]
+    assert re.findall(r"of PageRank: (\S+)", printed) == ["1.0000"]
 
 
 def test_the_manuals_examples_hold():
     page = (ROOT / "docs/pagerank.md").read_text("utf-8")
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["items"].tolist() == [[2, 3, -1], [0, 3, -1], [1, 0, -1]]
+    with pytest.warns(UserWarning, match="skipped 1 of 4"):
+        exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert {"for_users", "genes", "found"} <= names.keys()  # each recipe asserts its result
+
+
+def test_the_manuals_commands_run(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("ratings.csv").write_text("userId,movieId,rating\n1,1,5\n1,2,3\n2,2,4\n")
+    Path("string.txt").write_text("protein1 protein2 combined_score\nTP53 ATM 900\nATM CHEK2 700\n")
+    Path("sets.csv").write_text("query,node\nLFS,TP53\nLFS,CHEK2\n")
+    page = (ROOT / "docs/pagerank.md").read_text("utf-8")
+    for command in re.findall(r"^fastppr (rank .*)", page, re.MULTILINE):
+        assert main(command.split()) == 0
+    assert Path("for_users.csv").read_text().splitlines()[1].startswith("2,1,1,")
+    assert Path("genes.csv").read_text().splitlines()[1].startswith("LFS,1,ATM,")

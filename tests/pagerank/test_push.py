@@ -62,7 +62,7 @@ def test_the_top_is_the_best_of_the_whole_row_with_ties_by_id(skewed, k):
     wanted = whole.to_dense().sort(descending=True, stable=True)
     scores, nodes = top_pagerank(graph, seeds, k, eps=1e-5)
     assert torch.equal(scores, wanted.values[:, :k])
-    assert torch.equal(nodes, wanted.indices[:, :k].masked_fill(scores == 0, -1))
+    assert torch.equal(nodes, wanted.indices[:, :k].masked_fill(scores == 0, -(2**31)))
     best = pagerank_matrix(graph, seeds, eps=1e-5, k=k)
     assert torch.equal(best.to_dense().topk(k).values, scores)
     for matrix in (whole, best):
@@ -89,6 +89,40 @@ def test_the_loops_for_large_graphs_give_the_same_bits(skewed):
             top_pagerank(Graph(edges, n, given), range(N), 99, eps=1e-4) for n in (N, 40_000)
         )
         assert all(map(torch.equal, small, large))
+
+
+@pytest.mark.parametrize("k", [7, 2000])
+@pytest.mark.parametrize("eps", [None, 1e-6])
+def test_equal_scores_are_listed_by_rising_id(eps, k):
+    edges = torch.randint(2000, (2, 20_000), generator=torch.Generator().manual_seed(0))
+    leaves = torch.arange(1, 2000)
+    for pairs, seeds in ((edges, range(60)), (torch.stack([0 * leaves, leaves]), [0, 5])):
+        graph = Graph(pairs, undirected=True)
+        whole = pagerank_matrix(graph, seeds, eps=eps).to_dense()
+        wanted = whole.sort(descending=True, stable=True).indices[:, :k]
+        assert torch.equal(top_pagerank(graph, seeds, k, eps=eps)[1], wanted)
+
+
+@pytest.mark.parametrize("weights", [[1.0, 2, 3], [1.0, 1, 23]])
+def test_rounded_weights_neither_make_nor_lose_mass(weights):
+    rows = torch.stack([torch.tensor(weights).roll(shift) for shift in range(3)])
+    graph = Graph(torch.ones(3, 3).nonzero().t(), 3, rows.flatten())
+    assert 0.9998 < pagerank_matrix(graph, [0], alpha=1e-6, eps=1e-5).values().sum() <= 1
+
+
+def test_an_isolated_node_in_a_query_keeps_the_bound():
+    graph, query = Graph([[0, 1], [1, 2]], 4, undirected=True), {0: 1, 3: 9}
+    exact = fastppr.personalized_pagerank(graph, query, dtype=torch.float64)
+    shortfall = exact - pagerank_matrix(graph, query, eps=1e-4).to_dense()
+    assert (shortfall[0, :3] <= 1e-4 * torch.tensor([1, 2, 1])).all()
+
+
+def test_weights_far_below_the_median_leave_a_query_local():
+    rng = torch.Generator().manual_seed(0)
+    light, heavy = (torch.randint(n, (2, 5 * n), generator=rng) for n in (20_000, 30_000))
+    edges = torch.cat([light, heavy + 20_000, torch.tensor([[1], [20_000]])], 1)
+    graph = Graph(edges, None, torch.where(edges[0] < 20_000, 1e-9, 1.0), undirected=True)
+    assert len(pagerank_matrix(graph, [0], 0.15, 1e-3).values()) < 1 / (0.15 * 1e-3)
 
 
 def test_python_threads_may_share_a_graph(skewed):
@@ -178,6 +212,7 @@ def test_long_jobs_show_progress_unless_told_not_to(monkeypatch, capsys):
         ("alpha · eps must be at least 1e-11", {"eps": 0}),
         ("eps must be between 0 and 1", {"eps": float("nan")}),
         ("alpha must be at least 1e-06", {"eps": 0.1, "alpha": 1e-7}),
+        ("eps, if not a number, must be one of 'auto'", {"eps": "exact"}),
         ("alpha must be above 0", {"alpha": 0}),
         ("not both", {"eps": 0.1, "tol": 1e-3}),
     ],

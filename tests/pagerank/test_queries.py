@@ -2,12 +2,14 @@
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
 
 from fastppr import (
     Graph,
+    SparseFeatures,
     models,
     pagerank_batches,
     pagerank_matrix,
@@ -16,6 +18,7 @@ from fastppr import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR")
+NONE = -(2**31)
 EITHER = pytest.mark.parametrize("eps", [None, 1e-8])
 WEB = nx.gnm_random_graph(40, 90, seed=1, directed=True)  # it has sinks
 QUERIES = [{7: 0.5, 3: 2, 11: 0}, 5, {0: 1e308, 39: 1e308}]
@@ -35,7 +38,7 @@ def test_dicts_and_every_kind_of_matrix_ask_the_same(eps):
     dense = torch.tensor(RESET, requires_grad=True)
     twice = sp.coo_array(([1, 2, 2, 1, 2, 2], ([0, 0, 0, 1, 2, 2], [7, 3, 3, 5, 0, 39])))
     forms = (RESET, RESET.tolist(), twice, dense, dense.bfloat16(), dense.to_sparse_csr())
-    for reset in forms:
+    for reset in (*forms, SparseFeatures(dense.detach().float())):
         assert torch.equal(pagerank_matrix(WEB, reset=reset, eps=eps).to_dense(), scores)
     for one in ({"seeds": QUERIES[0]}, {"reset": RESET[0]}, {"reset": dense[0].to_sparse()}):
         assert torch.equal(pagerank_matrix(WEB, eps=eps, **one).to_dense(), scores[:1])
@@ -52,7 +55,9 @@ def test_all_scores_in_float64_and_against_the_edges():
 def test_only_reachable_nodes_are_listed(eps):
     chain = Graph([[0, 1], [1, 2]], 4)
     scores, nodes = top_pagerank(chain, [1, 3], 3, alpha=0.5, eps=eps, dtype=torch.float16)
-    assert nodes.tolist() == [[1, 2, -1], [3, -1, -1]]
+    assert nodes.tolist() == [[1, 2, NONE], [3, NONE, NONE]]
+    with pytest.raises(IndexError):
+        torch.zeros(4)[nodes]
     torch.testing.assert_close(scores, torch.tensor([[2 / 3, 1 / 3, 0], [1, 0, 0]]).half())
 
 
@@ -90,7 +95,7 @@ def test_a_user_is_recommended_only_items_that_they_lack(eps):
 def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
     path = Graph([[0, 1, 2, 3, 4], [1, 2, 3, 4, 5]])
     nodes = top_pagerank(path, [{0: 1, 3: 1}, 5, 2], 3, eps=eps, exclude="neighbours")[1]
-    assert nodes.tolist() == [[5, 2, -1], [-1, -1, -1], [4, 5, -1]]
+    assert nodes.tolist() == [[5, 2, NONE], [NONE] * 3, [4, 5, NONE]]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +117,13 @@ def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
         ("exclude has 1 rows, but there are 2", {"seeds": [0, 1], "exclude": [[2]]}),
         ("exclude has node id 40", {"seeds": [0], "exclude": [[40]]}),
         ("mask of 40 nodes", {"seeds": [0], "among": [True, False]}),
+        ("seeds is ambiguous", {"seeds": np.eye(40, dtype=int)[3]}),
+        ("exclude is ambiguous", {"seeds": [0], "exclude": torch.eye(40, dtype=torch.uint8)[:1]}),
+        ("exclude is ambiguous", {"seeds": [0], "exclude": [[0, 1] * 20]}),
+        ("tolist.* or its to_dict", {"seeds": pd.Series({7: 1, 9: 3})}),
+        ("lists a node twice", {"seeds": pd.Series([0.5, 0.5], [7, 7])}),
+        ("degree_power must be between", {"degree_power": -1}),
+        ("seed_side is for a Graph", {"seed_side": "target"}),
         ("among is ambiguous", {"seeds": [0], "among": [0, 1] * 20}),
     ],
 )
@@ -134,6 +146,72 @@ def test_batches_list_the_rows_of_the_top(eps):
     assert len(batches) > 1 and len(table["node"]) == (scores > 0).sum()
     assert np.array_equal(nodes[table["query"], table["rank"] - 1], table["node"])
     assert np.array_equal(scores[table["query"], table["rank"] - 1], table["score"])
+
+
+def test_a_series_of_weights_is_one_query_and_a_column_of_nodes_is_many():
+    named = Graph(nx.relabel_nodes(WEB, str))
+    wanted = personalized_pagerank(WEB, {7: 1, 9: 3})
+    for graph, weights in (
+        (WEB, pd.Series({7: 1.0, 9: 3.0})),
+        (WEB, pd.Series({9: 300, 7: 100})),
+        (WEB, [pd.Series({7: 1, 9: 3})]),
+        (named, pd.Series(["9", "7", "9", "9"]).value_counts()),
+    ):
+        assert torch.equal(personalized_pagerank(graph, weights), wanted)
+    wanted = personalized_pagerank(WEB, [1, 3])
+    for graph, column in (
+        (WEB, pd.Series([1, 3])),
+        (WEB, pd.Series([1, 3], [70, 90])),
+        (named, pd.Series(["1", "3"], ["7", "9"])),
+    ):
+        assert torch.equal(personalized_pagerank(graph, column), wanted)
+
+
+@EITHER
+def test_a_set_is_a_query_whose_seeds_can_be_left_out(eps):
+    sets, others = [{3, 7}, {5}], [[0], [1, 2]]
+    wanted = pagerank_matrix(WEB, [{3: 1, 7: 1}, 5], eps=eps).to_dense()
+    wanted[[0, 0, 1, 0, 1, 1], [3, 7, 5, 0, 1, 2]] = 0
+    found = pagerank_matrix(WEB, sets, eps=eps, exclude_seeds=True, exclude=others)
+    assert torch.equal(found.to_dense(), wanted)
+
+
+@EITHER
+@pytest.mark.parametrize("name", [int, str])
+def test_unknown_nodes_are_skipped_and_counted_and_rows_keep_their_places(eps, name):
+    graph = Graph(nx.relabel_nodes(WEB, name))
+    a, b, x, y = map(name, (3, 7, 40, -1))
+    assert a in graph and x not in graph and y not in graph and [a] not in graph
+    wanted = pagerank_matrix(graph, [{a: 1, b: 3}, a], eps=eps).to_dense()
+    for seeds, counts, rows in (
+        ([{a: 1, x: 9, b: 3}, {x, y}, a], "3 of 6", [0, 2]),
+        ([x, a, y], "2 of 3", [1]),
+    ):
+        with pytest.warns(UserWarning, match=f"skipped {counts} nodes in seeds"):
+            found = pagerank_matrix(graph, seeds, eps=eps, skip_unknown=True).to_dense()
+        torch.testing.assert_close(found[rows], wanted[-len(rows) :])
+        assert found.sum() == pytest.approx(len(rows), abs=1e-4)
+    with pytest.warns(UserWarning, match="among"), pytest.warns(UserWarning, match="exclude"):
+        options = {"among": [a, x, b], "exclude": [[y, b]], "skip_unknown": True}
+        assert pagerank_matrix(graph, [a], eps=eps, **options).col_indices().tolist() == [3]
+    with pytest.warns(UserWarning, match="1 of 1"):
+        assert not personalized_pagerank(graph, x, skip_unknown=True).any()
+
+
+@EITHER
+@pytest.mark.parametrize("reverse", [False, True])
+def test_degree_power_divides_by_the_weight_that_leads_to_a_node(
+    skewed, dense_pagerank, eps, reverse
+):
+    edges, weight = skewed(directed=True, weighted=True)
+    graph, followed = Graph(edges, 300, weight / 100), edges.flip(0) if reverse else edges
+    degrees = torch.bincount(followed[1], weight / 100, 300)
+    wanted = dense_pagerank(followed, weight, 300, 0.15) / degrees.where(degrees > 0, 1) ** 0.6
+    options = {"degree_power": 0.6, "reverse": reverse}
+    close = {"atol": 1e-4, "rtol": 1e-3, "check_dtype": False}
+    torch.testing.assert_close(personalized_pagerank(graph, **options), wanted, **close)
+    best = top_pagerank(graph, k=5, eps=eps, **options)[0]
+    torch.testing.assert_close(best, wanted.topk(5).values, **close)
 
 
 def test_pprgo_asks_for_a_prepared_graph():

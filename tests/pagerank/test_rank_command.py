@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -83,6 +84,39 @@ def test_every_file_that_is_read_is_reported(capsys):
         assert note in said
 
 
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("query,node\nz,007\na,zoë\nz,zoë\nz,007\n", {"007": 1, "zoë": 1}),
+        ("Weight;Node;Query\n0,5;007;z\n2;zoë;a\n3;zoë;z\n0,5;007;z\n", {"007": 1, "zoë": 3}),
+        ("z\t007\t1\nz\tann\t5\nlost\tbob\t1\na\tzoë\t1\nz\tzoë\t3\n", {"007": 1, "zoë": 3}),
+    ],
+)
+def test_a_query_is_a_set_of_seeds(capsys, text, query):
+    Path("sets.csv").write_text(text, "utf-8")
+    flags = ["--queries=sets.csv", "--exclude-seeds", "--skip-unknown", "--degree-power=0.5"]
+    assert main(["rank", "--edges=edges.csv", "--top=9", "--out=o.parquet", *flags]) == 0
+    graph = nx.Graph([(u, v, {"weight": float(w)}) for u, v, w in csv.reader(EDGES.split()[1:])])
+    scores, found = nx.pagerank(graph, 0.85, query, tol=1e-9), pd.read_parquet("o.parquet")
+    wanted = {n: scores[n] / graph.degree(n, "weight") ** 0.5 for n in graph if n not in query}
+    assert found.iloc[:, 0].name == "query" and found["query"].tolist() == [*"zzaaa"]
+    assert found[:2].set_index("node").score.to_dict() == pytest.approx(wanted, abs=1e-5)
+    said = capsys.readouterr().err
+    assert ("skipped 2 of 5 ids" in said) == ("known node: 'lost'" in said) == ("ann" in text)
+
+
+def test_the_default_is_accurate_where_a_fixed_eps_is_not(capsys):
+    rng, popular = np.random.default_rng(0), 1 / (np.arange(1500) + 30)
+    items = rng.choice(1500, 30_000, p=popular / popular.sum())
+    pd.DataFrame({"user": rng.integers(200, size=30_000), "item": items}).to_csv("edges.csv")
+    default, loose, exact = (
+        {(row[0], row[2]) for row in rank("--top=10", "--bipartite", *flags)}
+        for flags in ([], ["--eps=1e-4"], ["--exact"])
+    )
+    assert len(default & exact) >= 0.95 * len(exact) > len(loose & exact)
+    assert capsys.readouterr().err.count("of the exact top 10") == 1
+
+
 def interrupt_after_a_batch(monkeypatch, act):
     in_batches = Request.in_batches
 
@@ -136,6 +170,11 @@ def test_an_unexpected_error_says_how_to_see_its_traceback(monkeypatch, capsys):
         ("would replace the input", ["--out", "edges.csv"]),
         ("would replace the input", ["--out", "seeds.txt", "--seeds", "seeds.txt"]),
         ("strangers.txt, line 2: 'ann'", ["--out", "out.csv", "--seeds", "strangers.txt"]),
+        ("--skip-unknown leaves", ["--out", "out.csv", "--among", "strangers.txt"]),
+        ("columns query, node and", ["--out", "out.csv", "--queries", "seeds.txt"]),
+        ("would replace the input", ["--out", "seeds.txt", "--queries", "seeds.txt"]),
+        ("need --bipartite", ["--out", "out.csv", "--seed-side", "target"]),
+        ("no walk could leave", ["--out", "out.csv", "--bipartite", "--directed"]),
         ("a CSV or Parquet file", ["--out", "out.xlsx"]),
         ("a CSV or Parquet file", ["--out", "out.tsv.gz"]),
         ("a CSV or Parquet file", ["--out", "-"]),

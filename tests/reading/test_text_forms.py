@@ -2,15 +2,16 @@
 
 import re
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import CLEAN, EDGES, LABELS, WORDS, content, edges_of, labels_of, ring
 
 from fastppr import reading
-from fastppr.reading.roles import find_nodes
+from fastppr.reading.node_lists import NodeFinder
 
 
 def test_files_are_joined_by_id_and_ids_stay_text(load):
@@ -331,7 +332,8 @@ def test_a_list_of_ids(tmp_path):
 
     def read(text, **options):
         path.write_text(text)
-        found, _ = find_nodes(path, pa.chunked_array([nodes]), reading.Options(**options))
+        graph = reading.OwnGraph("", sp.eye_array(len(nodes)).tocsr(), node_names=np.array(nodes))
+        found = NodeFinder(graph, "source", reading.Options(**options), False, print).listed(path)
         return [nodes[at] for at in found]
 
     for text in ("Ann Lee\n007\n", "node\nAnn Lee\n007", "# mine\nSeed\n\n Ann Lee\r\n007\n"):

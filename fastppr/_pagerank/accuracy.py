@@ -1,0 +1,115 @@
+"""eps="auto": the loosest push that finds enough of the exact top k, judged on a sample.
+
+Every choice rests on counts and on a fixed sample, and none on the clock, so it repeats.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .push import Rows, least_eps
+from .queries import NodeLists, offsets_of
+from .request import Request
+
+TARGET = 0.95
+# The sample must pass the target by this many standard errors.
+MARGIN = 2.5
+# The push tries each of these in turn. Each costs about 1.5 times the one before.
+EPSILONS = [float(f"{eps:.2g}") for eps in np.geomspace(1e-3, 1e-11, 49)]
+# A larger sample needs less of a margin. It doubles while it stays this small a part of the job.
+FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 0.25
+# A node counts as found if its exact score is this near the k-th, among so many further nodes.
+TIE, MOST_TIES = 1 - 1e-4, 1000
+
+
+class _Truth(NamedTuple):
+    """What the exact solver lists for some queries."""
+
+    queries: np.ndarray
+    lengths: np.ndarray
+    right: np.ndarray  # the pairs of a query and a node that count as found, as `_pairs` has them
+
+
+class _Trial(NamedTuple):
+    """How a request did on the sample."""
+
+    request: Request
+    share: float
+    margin: float  # the share of all queries very likely lies within this of the sample's
+    work: float  # for a query
+
+
+def with_enough_accuracy(exact: Request, report: Callable[[str], object]) -> Request:
+    """The cheapest request that meets the target. It may be `exact` itself."""
+    top = f"the exact top {exact.k:,}"
+    if not (chosen := _loosest_push(exact)):
+        report(f"every query is solved exactly, which is cheapest here, so 100% of {top} is found")
+        return exact
+    trial, size = chosen
+    found = f"{trial.share:.1%} of {top} in a sample of {size:,} queries"
+    report(f"a local push with eps = {trial.request.walk.eps:g} found {found}")
+    return trial.request
+
+
+def _loosest_push(exact: Request) -> tuple[_Trial, int] | None:
+    """With the size of its sample, or None if the solver is cheaper."""
+    count, alpha = len(exact.queries), exact.walk.alpha
+    epsilons = [eps for eps in EPSILONS if eps > least_eps(alpha)]
+    if count <= FIRST_SAMPLE or exact.k == 0 or alpha == 1 or not epsilons:
+        return None
+    local = replace(exact, background=exact.walk.background(exact.factors))
+    requests = [replace(local, walk=local.walk.pushing(eps)) for eps in epsilons]
+    sample = np.random.default_rng(0).choice(count, min(count, LARGEST_SAMPLE), replace=False)
+    truths, size = [_solve(exact, sample[:FIRST_SAMPLE])], FIRST_SAMPLE
+    exact_work = exact.walk.exact_work()
+    while True:
+        passed, doubted = None, []
+        for at, request in enumerate(requests):
+            if (trial := _try(request, truths)).work > exact_work:
+                break
+            if trial.share - trial.margin >= TARGET:
+                passed = trial
+                break
+            if trial.share + trial.margin >= TARGET:
+                doubted.append(at)
+        work = passed.work if passed else exact_work
+        # Trying each eps on a query costs about twice the last of them.
+        affordable = 2 * size * (exact_work + 2 * work) <= SAMPLING_PART * count * work
+        if not (doubted and affordable and 2 * size <= len(sample)):
+            return (passed, size) if passed else None
+        truths.append(_solve(exact, sample[size : 2 * size]))
+        requests, size = requests[doubted[0] :], 2 * size
+
+
+def _pairs(rows: Rows) -> NodeLists:
+    """The rows' entries, each as one number that holds its row and its node."""
+    lists = NodeLists(offsets_of(rows.lengths), rows.nodes, rows.scores)
+    return replace(lists, nodes=lists.owners() << 32 | rows.nodes)
+
+
+def _solve(exact: Request, queries: np.ndarray) -> _Truth:
+    longer = replace(exact, k=min(exact.k + MOST_TIES, exact.walk.graph.num_nodes), by_node=False)
+    parts = [longer.rows(queries[part]) for part in exact.walk.batches(len(queries), False)]
+    lengths, nodes, scores = (np.concatenate([part[i] for part in parts]) for i in range(3))
+    rows = Rows(lengths, nodes, scores)
+    pairs, lengths = _pairs(rows), np.minimum(rows.lengths, exact.k)
+    last = rows.scores[(pairs.offsets[:-1] + lengths - 1).repeat(rows.lengths)]
+    return _Truth(queries, lengths, np.sort(pairs.nodes[rows.scores >= TIE * last]))
+
+
+def _try(request: Request, truths: list[_Truth]) -> _Trial:
+    counts, work = [], 0
+    for truth in truths:
+        pairs = _pairs(rows := request.rows(truth.queries))
+        counts.append(np.diff(pairs.where(np.isin(pairs.nodes, truth.right)).offsets))
+        work += rows.work
+    found, wanted = np.concatenate(counts), np.concatenate([truth.lengths for truth in truths])
+    if not wanted.any():
+        return _Trial(request, 0, 1, work / len(wanted))
+    share = found.sum() / wanted.sum()
+    # One imagined query that misses much stands for the poor ones that a sample can miss.
+    deviations = np.append(found - share * wanted, 0.75 * wanted.mean())
+    margin = MARGIN * np.linalg.norm(deviations) / wanted.sum()
+    return _Trial(request, share, margin, work / len(wanted))
