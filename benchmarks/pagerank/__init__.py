@@ -1,1 +1,1 @@
-"""Personalized PageRank against PyG and igraph. docs/pagerank.md gives the method and figures."""
+"""Personalized PageRank against its rivals. docs/pagerank.md gives the method and figures."""

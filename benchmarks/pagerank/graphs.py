@@ -15,7 +15,7 @@ from benchmarks.workloads import Edges
 Graphs = Iterator[Edges]
 K = 32
 # Accuracy is the mean over this many seeds.
-SCORED_SEEDS = 64
+SCORED_SEEDS = 128
 
 
 def real(names: Iterable[str]) -> Graphs:
@@ -25,7 +25,7 @@ def real(names: Iterable[str]) -> Graphs:
         edges = workloads.real(stem)
         if edges is not None and directed:
             path = Path(os.environ.get("FASTPPR_DATA", "."), f"{stem}.npz")
-            matrix = fastppr.data.load(path).adjacency.tocoo()
+            matrix = fastppr.data.read_npz(path).adjacency.tocoo()
             edges = workloads.from_pairs(f"{stem}, directed", *matrix.coords, matrix.shape[0], True)
         if edges is not None:
             yield edges
@@ -40,7 +40,7 @@ def random_seeds(edges: Edges, count: int) -> Tensor:
 
 
 def share_of_top(exact: Tensor, nodes: Tensor) -> float:
-    """The exact score that `nodes` [S, K] hold, as a share of the most that K nodes can hold."""
-    found = exact.gather(1, nodes.clamp(min=0)) * (nodes >= 0)
-    best = exact.topk(min(K, exact.shape[1])).values
-    return float((found.double().sum(1) / best.double().sum(1)).mean())
+    """The share of the exact top k that `nodes` [S, k] hold. A tie with the k-th counts."""
+    best = exact.topk(nodes.shape[1]).values
+    scores = exact.gather(1, nodes.clamp(min=0)) * (nodes >= 0)
+    return float(((scores >= 0.9999 * best[:, -1:]) & (scores > 0)).sum() / (best > 0).sum())

@@ -2,20 +2,29 @@
 
 from functools import partial
 
+import numpy as np
+
 import fastppr
-from benchmarks.measure import Table, peak_mib, race
+from benchmarks.measure import Table, once, race
 
-from .graphs import Graphs, K
+from .graphs import Graphs, random_seeds, share_of_top
 
 
-def every_node(graphs: Graphs) -> None:
-    table = Table("graph", "nodes", "top_pagerank, s", "pagerank_matrix, s", "its peak MiB")
+def default(graphs: Graphs) -> None:
+    """The top 10 of every node, against the loosest eps that finds 95%, which is known for free."""
+    table = Table("graph", "auto, s", "its share", "best eps", "s", "exact, s", "time ×")
     for edges in graphs:
-        options = {"k": K, "alpha": 0.25, "eps": 1e-4, "progress": False}
-        functions = (fastppr.top_pagerank, fastppr.pagerank_matrix)
-        calls = {f.__name__: partial(f, edges.index, **options) for f in functions}
-        seconds = [ms / 1000 for ms in race(calls, rounds=2).values()]
-        table.add(edges.name, edges.nodes, *seconds, peak_mib(calls["pagerank_matrix"]))
+        graph = fastppr.Graph(edges.index, edges.nodes, edges.weight)
+        top, seeds = partial(fastppr.top_pagerank, graph, progress=False), random_seeds(edges, 512)
+        exact = fastppr.personalized_pagerank(graph, seeds, progress=False)
+        ladder = np.geomspace(1e-3, 1e-9, 61)
+        eps = next(eps for eps in ladder if share_of_top(exact, top(seeds, eps=eps)[1]) >= 0.95)
+        found = []
+        auto = once(lambda top=top, found=found: found.append(top(eps="auto")[1])) / 1000
+        fixed = once(partial(top, eps=eps)) / 1000
+        solved = once(partial(top, seeds[:128])) / 1000 * edges.nodes / 128  # extrapolated
+        share = f"{share_of_top(exact, found[0][seeds]):.3f}"
+        table.add(edges.name, auto, share, f"{eps:.1e}", fixed, solved, auto / fixed)
 
 
 def diffusion(graphs: Graphs) -> None:

@@ -12,7 +12,7 @@ from .pyg_kernel import PygKernel
 SETTINGS = ((0.25, 1e-4, 2000), (0.2, 1e-5, 250))
 
 
-def top_32(graphs: Graphs) -> None:
+def local(graphs: Graphs) -> None:
     table = Table("graph", "eps", "µs a seed", "PyG", "faster ×", "share", "PyG's share")
     for edges in graphs:
         if edges.weight is not None:  # PyG takes no weights
@@ -26,6 +26,6 @@ def top_32(graphs: Graphs) -> None:
             shares = [share_of_top(exact, nodes) for nodes in tops]
             ms = race({"ours": ours, "PyG": partial(pyg.push, seeds, alpha, eps)}, rounds=2)
             each = [1000 * time / count for time in ms.values()]
-            cells = [*each, each[1] / each[0], *(f"{share:.5f}" for share in shares)]
+            cells = [*each, each[1] / each[0], *(f"{share:.3f}" for share in shares)]
             table.add(edges.name, f"{eps:.0e}", *cells)
     table.summarise()
