@@ -96,7 +96,7 @@ _remembered_appnp_plan = functools.lru_cache(16)(_appnp_plan)
 
 def polynomial_plan(coefficients: Any, dropout: Any = 0.0) -> Plan:
     """Σ coefficients[k] · Âᵏ h by Horner's rule, for numbers or a tensor [K + 1]."""
-    if not hasattr(coefficients, "__len__"):
+    if not (isinstance(coefficients, Tensor) or hasattr(coefficients, "__len__")):
         raise TypeError(f"coefficients must be a sequence, got {checks.describe(coefficients)}")
     learned = coefficients if isinstance(coefficients, Tensor) else None
     if learned is not None:

@@ -97,7 +97,8 @@ def _step_by_step(
     z = h
     for k, (a, b, _) in enumerate(plan.steps):
         if _skips_product(a):
-            z = torch.zeros_like(h)
+            # The weights' gradient is then zero, and not missing.
+            z = torch.zeros_like(h) if values is None else torch.zeros_like(h) + values[:0].sum()
         elif isinstance(a, Tensor):
             z = by_columns(chain, z, values, seed, operator, plan.product(k)) * a.to(h.dtype)
         else:

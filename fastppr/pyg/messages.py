@@ -36,7 +36,7 @@ def needs_messages(layer: MessagePassing, stock: type) -> bool:
 def overrides(instance: Any, stock: type, methods: Iterable[str]) -> bool:
     """Whether `instance`, or its class, has replaced one of these methods of `stock`."""
     return any(
-        name in vars(instance) or getattr(type(instance), name) is not getattr(stock, name)
+        name in instance.__dict__ or getattr(type(instance), name) is not getattr(stock, name)
         for name in methods
     )
 
@@ -44,7 +44,7 @@ def overrides(instance: Any, stock: type, methods: Iterable[str]) -> bool:
 def is_stock(module: Any, stock: type) -> bool:
     """Whether nothing would miss it if `module`'s result were computed without calling it."""
     is_exactly = type(module) is stock
-    return is_exactly and "forward" not in vars(module) and not has_hooks(module)
+    return is_exactly and "forward" not in module.__dict__ and not has_hooks(module)
 
 
 def _defines_propagate(kind: type) -> bool:
@@ -54,7 +54,7 @@ def _defines_propagate(kind: type) -> bool:
 
 def _was_given_propagate(layer: MessagePassing) -> bool:
     """Not counting the methods of its class, which PyG binds to it while it is explained."""
-    if "propagate" not in vars(layer):
+    if "propagate" not in layer.__dict__:
         return False
     function = getattr(layer.propagate, "__func__", None)
     return function not in (type(layer).propagate, MessagePassing.propagate)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import assert_matches, assert_same_bits, awkward_edges, dense, error, with_gradients
 
@@ -42,6 +42,7 @@ def test_every_row_length_at_awkward_widths(kernels, dtype, weighted):
     st.sampled_from(["none", "fixed", "learned"]),
     st.booleans(),
 )
+@example(3, 5, 1, 1, 1, "none", "symmetric", "learned", False)  # the one step ignores the graph
 def test_random_graphs(kernels, n, count, width, K, alpha, loops, rule, weights, symmetric):
     torch.manual_seed(n * count)
     edges, weight = torch.randint(n, (2, count)), torch.rand(count).double() + 0.1

@@ -183,6 +183,12 @@ LEFT_OUT = {
     "export": ["backward", "dual", "grad", "jvp", "functionalize"],
     "compile": ["functionalize"],
 }
+if torch.__version__ < "2.13":  # These fail inside torch 2.8.
+    LEFT_OUT["dual"] += ["checkpoint"]
+    LEFT_OUT["export"] += ["vmap"]
+    LEFT_OUT["grad"] += ["linearize"]
+    LEFT_OUT["jvp"] += ["checkpoint", "linearize"]
+    LEFT_OUT["vmap"] += ["export"]
 REFUSALS = "cannot be (traced|differentiated)|needs tensors with values|are fixed"
 
 
@@ -201,6 +207,7 @@ def pairs(outers, inners):
     return [(a, b) for a in outers for b in inners if b not in LEFT_OUT.get(a, ())]
 
 
+@pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="the list is that of 2.13")
 @pytest.mark.parametrize("outer", LEFT_OUT)
 def test_only_what_torch_cannot_do_is_left_out(outer):
     twin = FUNCTIONS["dropout"][1]

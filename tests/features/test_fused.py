@@ -270,6 +270,8 @@ TRACERS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", TRACERS)
 def test_a_traced_program_reads_the_features_that_it_is_given(x, name):
+    if name == "export" and torch.__version__ < "2.11":
+        pytest.skip("torch 2.8 cannot export with a tensor subclass of this kind as input")
     net, other = Net().eval(), mostly_zeros()
     program = TRACERS[name](net, x)
     assert_close(program(x), net(x.to_dense()))

@@ -44,7 +44,10 @@ def test_pickled_layers(inputs, modules, name):
     "load",
     [
         lambda folder: torch.jit.load(folder / "scripted.pt"),
-        lambda folder: torch.export.load(folder / "exported.pt2").module(),
+        pytest.param(
+            lambda folder: torch.export.load(folder / "exported.pt2").module(),
+            marks=pytest.mark.skipif(torch.__version__ < "2.11", reason="torch's format is newer"),
+        ),
     ],
     ids=["scripted", "exported"],
 )
