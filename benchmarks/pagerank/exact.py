@@ -50,7 +50,7 @@ def exact(graphs: Graphs) -> None:
     for edges in graphs:
         graph, rival = _both(edges)
         matrix = sp.csr_matrix((graph.edge_weight, graph.edges.numpy()), (edges.nodes,) * 2)
-        walk = sp.csr_array(matrix.T / np.ravel(matrix.sum(1)).clip(1e-30), dtype=np.float32)
+        walk = sp.csr_array(matrix.T / np.ravel(matrix.sum(1)).clip(1e-30))
         five = np.bincount(random_seeds(edges, 5), np.arange(1.0, 6), edges.nodes)
         by_name = {"seeds": {graph.names[node]: five[node] for node in five.nonzero()[0]}}
         passages = np.arange(edges.nodes) % 10 == 0  # HippoRAG gives each a little weight
@@ -62,8 +62,10 @@ def exact(graphs: Graphs) -> None:
             theirs = partial(rival.personalized_pagerank, damping=1 - alpha, **options)
             error = _error(ours, wanted)
             assert error < 1e-3 and _error(theirs, wanted) < 1e-8
-            plain = partial(_iterate, walk * np.float32(1 - alpha), reset.astype(np.float32))
-            ladders = {"SciPy": [partial(plain, steps) for steps in range(3, 120)]}
+            ladders = {}
+            for kind in ("float32", "double"):
+                given = ((1 - alpha) * walk).astype(kind), reset.astype(kind)
+                ladders[kind] = [partial(_iterate, *given, steps) for steps in range(3, 120)]
             for solver in ("piteration", "diteration", "bicgstab"):
                 fits = (PageRank(1 - alpha, solver, n, 0.7**n) for n in range(4, 120, 2))
                 ladders[solver] = [partial(fit.fit_predict, matrix, reset) for fit in fits]
@@ -72,8 +74,8 @@ def exact(graphs: Graphs) -> None:
                 at = bisect_left(ladder, True, key=lambda f, w=wanted, e=error: _error(f, w) <= e)
                 calls |= {name: ladder[at]} if at < len(ladder) else {}
             times = dict.fromkeys(ladders, np.inf) | race(calls, rounds=5)
-            scipy, *scikit, ms, double, in_igraph = times.values()
-            ratios = [time / ms for time in (in_igraph, scipy, min(scikit))]
+            narrow, wide, *scikit, ms, double, in_igraph = times.values()
+            ratios = [time / ms for time in (in_igraph, min(narrow, wide), min(scikit))]
             table.add(edges.name, alpha, ms, f"{error:.0e}", *ratios, in_igraph / double)
 
 

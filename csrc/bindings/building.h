@@ -37,10 +37,11 @@ void bind_building(py::module_& module) {
     }));
   });
 
-  module.def("fill_entries", [](const EdgeList& edges, Address rank, Address offsets, bool ids,
-                                Address output) {
+  module.def("fill_entries", [](const EdgeList& edges, Address rank, Address offsets,
+                                Address columns, Address ids) {
     until_interrupted([&](Stop& stop) {
-      fill_entries(edges, at<int32_t>(rank), at<int64_t>(offsets), ids, at<int32_t>(output), stop);
+      fill_entries(edges, at<int32_t>(rank), at<int64_t>(offsets), at<int32_t>(columns),
+                   at<int32_t>(ids), stop);
     });
   });
   module.def("is_symmetric", [](const EdgeList& edges, Address weights) {

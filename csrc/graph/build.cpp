@@ -149,8 +149,8 @@ Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t
   return a;
 }
 
-void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
-                  int32_t* output, Stop& stop) {
+void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets,
+                  int32_t* columns, int32_t* ids, Stop& stop) {
   struct Cursor {
     uint32_t next, end;
   };
@@ -165,17 +165,21 @@ void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* off
         const uint32_t place = cursor.next;
         if (place == cursor.end) return;
         cursor.next = place + 1;
-        output[place] = ids ? int32_t(id) : square ? rank[column] : column;
+        if (columns) columns[place] = square ? rank[column] : column;
+        if (ids) ids[place] = int32_t(id);
       },
       [=](uint32_t far, uint32_t near) __attribute__((always_inline)) {
         __builtin_prefetch(&element(cursors, edges.row[far], edges.rows));
-        __builtin_prefetch(output + element(cursors, edges.row[near], edges.rows).next);
-        if (!ids) __builtin_prefetch(&element(rank, edges.column[near], edges.rows));
+        const uint32_t place = element(cursors, edges.row[near], edges.rows).next;
+        if (ids) __builtin_prefetch(ids + place);
+        if (columns) __builtin_prefetch(columns + place);
+        if (columns) __builtin_prefetch(&element(rank, edges.column[near], edges.rows));
       });
   if (!std::all_of(cursors, cursors + edges.rows, [](Cursor c) { return c.next == c.end; })) {
     throw std::invalid_argument("the edges changed while in use");
   }
-  std::fill_n(output + offsets[edges.rows], kIndexSlack, 0);
+  if (columns) std::fill_n(columns + offsets[edges.rows], kIndexSlack, 0);
+  if (ids) std::fill_n(ids + offsets[edges.rows], kIndexSlack, 0);
 }
 
 bool is_symmetric(const EdgeList& edges, const double* weights, Stop& stop) {

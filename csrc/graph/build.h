@@ -40,9 +40,9 @@ Arrangement arrange(const EdgeList& edges, const int32_t* sequence, Stop& stop);
 Arrangement arrange_lengths(const uint32_t* lengths, int64_t rows, const int32_t* sequence,
                             int threads);
 
-// Writes each entry's column, or its id, to `output` [entries + kIndexSlack].
-void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets, bool ids,
-                  int32_t* output, Stop& stop);
+// Writes each entry's column and id to arrays [entries + kIndexSlack], of which one may be null.
+void fill_entries(const EdgeList& edges, const int32_t* rank, const int64_t* offsets,
+                  int32_t* columns, int32_t* ids, Stop& stop);
 
 // Whether reversing all edges gives the same multiset, weights (which may be null) included.
 // It compares 64-bit hashes, so it errs with a probability of 2⁻⁶⁴.

@@ -1,5 +1,7 @@
 """One direction of a sparse matrix in the arrays that the kernels read (see csrc/matrix.h)."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -35,6 +37,7 @@ class Layout:
         transposed: bool,
         sequence: np.ndarray | None,
         lengths: np.ndarray | None = None,
+        with_ids: bool = False,
     ) -> None:
         self._topology, self._transposed = topology, transposed
         on, near = topology.edges.device, 0 if sequence is None else sequence.ctypes.data
@@ -50,10 +53,9 @@ class Layout:
 
         by_row = device.upload([tiles, hubs, self._order, self._rank], on)
         if lengths is None:
-            self._indices = self._fill(edges, ids=False)
             # Ids double a layout's size, and only dropout and values need them. A GPU gets them
             # now all the same, since a capture could not fetch them.
-            ids = self._fill(edges, ids=True) if device.is_gpu(on) else None
+            self._indices, ids = self._fill(edges, True, with_ids or device.is_gpu(on))
         else:
             rank = by_row[-1].view(torch.int32)
             self._indices, ids = sorting.entries(topology, transposed, rank, self.entries)
@@ -72,7 +74,7 @@ class Layout:
         # Not functools.cached_property, whose lock a forked child could inherit in its held state.
         if self._matrix_with_ids is None:
             edges, _host = edge_list(self._topology, self._transposed)
-            self._matrix_with_ids = self._with(self._fill(edges, ids=True))
+            self._matrix_with_ids = self._with(self._fill(edges, False, True)[1])
         return self._matrix_with_ids
 
     @property
@@ -104,11 +106,15 @@ class Layout:
         rows = _C.local_sequence(self.rows, self._offsets.ctypes.data, indices.data_ptr())
         return self._order[rows] if len(rows) else None
 
-    def _fill(self, edges: object, ids: bool) -> Tensor:
-        output = np.empty(self.entries + _C.INDEX_SLACK, np.int32)
-        rank, offsets = self._rank.ctypes.data, self._offsets.ctypes.data
-        _C.fill_entries(edges, rank, offsets, ids, output.ctypes.data)
-        return torch.from_numpy(output).to(self._topology.edges.device)
+    def _fill(self, edges: object, indices: bool, ids: bool) -> list[Any]:
+        """A tensor for each of the two that is asked for, and None for the other."""
+        size, on = self.entries + _C.INDEX_SLACK, self._topology.edges.device
+        arrays = [np.empty(size, np.int32) if wanted else None for wanted in (indices, ids)]
+        addresses = (
+            0 if x is None else x.ctypes.data for x in (self._rank, self._offsets, *arrays)
+        )
+        _C.fill_entries(edges, *addresses)
+        return [x if x is None else torch.from_numpy(x).to(on) for x in arrays]
 
     def _with(self, ids: Tensor) -> object:
         self.arrays.append(ids)

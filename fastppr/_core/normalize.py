@@ -109,9 +109,10 @@ def transition_operator(
     if weight is not None and len(weight) and device.on_host(weight):
         lowest, highest = map(float, torch.aminmax(weight := weight.double()))
         if 1 / LARGEST_SAFE_WEIGHT < lowest < highest < LARGEST_SAFE_WEIGHT:
-            sources = structure.edges()[0]
-            values = torch.bincount(sources, weight).reciprocal_().index_select(0, sources)
-            values, symmetric = values.mul_(weight), is_symmetric()
+            (sources, targets), symmetric = structure.edges(), is_symmetric()
+            # Edges often come sorted by source, and then each addition waits for the one before.
+            degrees = torch.bincount(targets if symmetric else sources, weight)
+            values = degrees.reciprocal_().index_select(0, sources).mul_(weight)
             return Operator(
                 structure, values, rule="source", symmetric_weights=symmetric, unsigned=True
             )

@@ -127,7 +127,7 @@ class Operator:
     ) -> Operands:
         if transposed and not flipped and self.left is self.right:
             return self.operands(False, dtype, False)
-        layouts, layout = structure.layouts, structure.layout(flipped)
+        layouts, layout = structure.layouts, structure.layout(flipped, self.values is not None)
         self.admit()
         values = None if self.values is None else self.in_entry_order(self.values, layout, dtype)
         left, right = (self.right, self.left) if transposed else (self.left, self.right)

@@ -34,6 +34,7 @@ class Structure:
         nodes: int | tuple[int, int] | None,
         self_loops: str,
         copy: bool = True,
+        symmetric: bool | None = None,
     ) -> None:
         """`nodes` is their count, (rows, columns) for a rectangular matrix, or None to infer."""
         if not device.has_kernels(edges.device):
@@ -48,7 +49,7 @@ class Structure:
             narrow = edges.to(torch.int32, memory_format=torch.contiguous_format, copy=copy)
         self.topology = Topology(materialized(narrow), rows, columns, square, self_loops)
         self._lengths: dict[bool, np.ndarray] = {}  # of the rows, if a GPU sorts the edges
-        self._symmetric: bool | None = None
+        self._symmetric = symmetric  # None until it is known
         if self._on_gpu and edges.numel() and self.topology.id_count <= sorting.MOST_ENTRIES:
             self._survey(edges)
         elif nodes is not None:
@@ -101,17 +102,18 @@ class Structure:
         self.admit(self._shared)
         return self.topology.edges
 
-    def layout(self, transposed: bool) -> Layout:
-        """For reading on the current stream."""
+    def layout(self, transposed: bool, with_ids: bool = False) -> Layout:
+        """For reading on the current stream. Ids cost less if they are asked for at once."""
         layouts = self.layouts
         if transposed not in layouts:
-            layouts[transposed] = self._lay_out(transposed)
+            layouts[transposed] = self._lay_out(transposed, with_ids)
         self.admit(layouts[transposed].shared)
         return layouts[transposed]
 
-    def _lay_out(self, transposed: bool) -> Layout:
+    def _lay_out(self, transposed: bool, with_ids: bool = False) -> Layout:
         device.refuse_capture(self.edges(), _PREPARING)
-        return Layout(self.topology, transposed, self.sequence, self._lengths.get(transposed))
+        lengths = self._lengths.get(transposed)
+        return Layout(self.topology, transposed, self.sequence, lengths, with_ids)
 
     def prepare(self) -> None:
         """On a GPU, does now all that a capture could not."""

@@ -68,8 +68,8 @@ def _degrees(given: GivenEdges, reverse: bool) -> np.ndarray:
 
 @_kept_with_edges
 def _transitions(given: GivenEdges, reverse: bool) -> Operator:
-    edges = _edges(given, reverse)
-    structure = Structure(edges, given.structure.topology.rows, "none", copy=False)
+    edges, known = _edges(given, reverse), given.undirected or given.kept.get("symmetric") or None
+    structure = Structure(edges, given.structure.topology.rows, "none", copy=False, symmetric=known)
     operator = transition_operator(structure, given.weight, given.is_symmetric)
     if given.changed and edges.shape[1] >= FEWEST_EDGES_NOT_TO_PROBE and operator.undirected:
         solver.assume_slow_mixing(operator)
