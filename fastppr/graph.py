@@ -114,7 +114,6 @@ class Graph:
     def _hold(self, given: GivenEdges, normalize: str, names: NodeNames | None) -> "Graph":
         self._given, self._normalize, self._names = given, normalize, names
         self._operator: Operator | None = None
-        self._unnamed: Graph | None = None
         return self
 
     @eager_only
@@ -213,13 +212,14 @@ class Graph:
         """The ids [2, M] and the weights of some edges, and the names with any that they add."""
         names = self._names
         edges = list(edges) if isinstance(edges, Iterator | Set) else edges
-        is_list = isinstance(edges, list | tuple)
-        if is_list and not edges:
-            read = Numbered([[], []])
-        else:
-            rows = is_list and (names is not None or isinstance(edges[0], tuple))
-            two_kinds = names is not None and names.bipartite
-            read = _read(edges, edge_columns, weight is not None, two_kinds, rows=rows)
+        if names is None and self.num_nodes == 0 and (is_frame(edges) or lists_names(edges)):
+            names = NodeNames([])
+        rows = isinstance(edges, list | tuple) and (
+            names is not None or tuple in map(type, edges[:1])
+        )
+        read = _read(
+            edges, edge_columns, weight is not None, bool(names and names.bipartite), rows=rows
+        )
         edges, _, weight, given_names = read.with_arguments(None, weight, None)
         given = graph_formats.read(edges)
         given.weigh(_as_tensor(weight))
@@ -256,11 +256,9 @@ class Graph:
         """Returns the same graph, sharing its memory, on which PageRank takes and returns ids."""
         if self._names is None:
             return self
-        if self._unnamed is None:
-            unnamed = Graph.__new__(Graph)
-            vars(unnamed).update(vars(self), _names=None)
-            self._unnamed = unnamed
-        return self._unnamed
+        graph = Graph.__new__(Graph)._hold(self._given, self._normalize, None)
+        graph._operator = self._operator
+        return graph
 
     @property
     def num_nodes(self) -> int:
@@ -362,7 +360,7 @@ def _read(
     rows: bool = False,
 ) -> Numbered:
     """`rows` says that a list is one of edges, even if it holds only integers."""
-    rows = rows or bool(bipartite and isinstance(edges, list | tuple))
+    rows = rows or (isinstance(edges, list | tuple) and bool(bipartite or not edges))
     if not (rows or is_frame(edges) or lists_names(edges)):
         if edge_columns:
             raise ValueError(f"edge_columns is for a data frame, got {checks.describe(edges)}")

@@ -39,6 +39,13 @@ Range range_of(const NodeLists& lists, int64_t query) {
   return lists.offsets ? Range{lists.offsets[query], lists.offsets[query + 1]} : Range{0, 0};
 }
 
+// The weight of a node among the sorted `seeds` of a query, or 0.
+double weight_of(const PushJob& job, Range seeds, int32_t node) {
+  const int64_t* const nodes = job.seeds.nodes;
+  const int64_t at = std::lower_bound(nodes + seeds.begin, nodes + seeds.end, node) - nodes;
+  return at < seeds.end && nodes[at] == node ? job.seed_weights[at] : 0;
+}
+
 void check_nodes(const NodeLists& lists, int64_t queries, int64_t nodes) {
   if (!lists.offsets) return;
   for (int64_t i = lists.offsets[0]; i < lists.offsets[queries]; ++i) {
@@ -119,8 +126,6 @@ class PushWorkspace {
   // with over `most_edges` would cost more than the push did, and keep their scores.
   void pull(const PushJob& job, Range seeds, double lacking, int64_t most_edges, uint64_t* keys,
             int64_t count) {
-    const int64_t *const first = job.seeds.nodes + seeds.begin, *const last =
-                                                                    job.seeds.nodes + seeds.end;
     for (uint64_t* key = keys; key < keys + count; ++key) {
       const int32_t node = node_of(*key);
       const int64_t begin = graph_.offsets[node], end = graph_.offsets[node + 1];
@@ -133,11 +138,8 @@ class PushWorkspace {
         for (int64_t e = begin; e < end; ++e)
           mean += graph_.shares[e] * densities_[graph_.targets[e]];
       }
-      const int64_t* const seed = std::lower_bound(first, last, node);
-      const double own =
-          seed < last && *seed == node ? job.seed_weights[seed - job.seeds.nodes] : 0;
-      const double score =
-          job.alpha * own + (1 - job.alpha) * job.background[node] * (mean + lacking);
+      const double stepped = job.background[node] * (mean + lacking);
+      const double score = job.alpha * weight_of(job, seeds, node) + (1 - job.alpha) * stepped;
       const float ranked = float(score) * (job.factors ? job.factors[node] : 1);
       if (ranked > 0) *key = key_of(ranked, node);
     }

@@ -52,7 +52,7 @@ def _request(
     seed_side: str | None = None,
     result_side: str | None = None,
     reverse: bool = False,
-    report: Callable[[str], object] | None = None,
+    report: Callable[[str], object] = lambda sentence: None,
 ) -> Request:
     k = min(checks.whole_number("k", k, 2**63), graph.num_nodes)
     if isinstance(eps, str):
@@ -69,15 +69,14 @@ def _request(
     excluded, neighbours = None, results.side is not None
     if isinstance(exclude, str):
         words = ("neighbours", "neighbors", "nothing")
-        neighbours = (
-            checks.one_of("exclude, if not a list for each query,", exclude, words) != "nothing"
-        )
+        checks.one_of("exclude, if not a list for each query,", exclude, words)
+        neighbours = exclude != "nothing"
     elif exclude is not None:
         excluded = results.excluded(exclude, len(queries))
     excluded = queries.plus(excluded) if exclude_seeds else excluded
 
     request = Request(walk, queries, k, by_node, excluded, factors, neighbours)
-    return with_enough_accuracy(request, report or str) if eps == "auto" else request
+    return with_enough_accuracy(request, report) if eps == "auto" else request
 
 
 @eager_only
@@ -108,7 +107,8 @@ def personalized_pagerank(
             they are given by name, and column i of the result is `graph.names[i]`.
             By default there is a query for each node.
         alpha: One minus what networkx calls alpha.
-        tol: As in `ppnp`.
+        tol: As in `ppnp`. By default the residual is not checked where the steps that it needs
+            are known beforehand, and a row errs by a few times 1e-5 in all, or 1e-10 in float64.
         reset: In place of `seeds`, a dense or sparse matrix [S, N] with a row for each query.
         degree_power: From 0 to 1. Each score is divided by this power of its node's degree, which
             is the weight of the edges that lead to it. The rows then no longer add up to 1.
@@ -161,7 +161,7 @@ def top_pagerank(
     `personalized_pagerank` describes the scores. Its keywords and those below are the `options`.
 
     Args:
-        k: One above the number of nodes counts as that number.
+        k: If it is above the number of nodes, it counts as that number.
         eps: None for exact scores. A number, such as 1e-4, selects a local push whose cost does not
             grow with the graph. Its scores have float32's precision and are never too high. On an
             undirected graph, each is too low by at most eps times its node's degree.

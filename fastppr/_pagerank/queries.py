@@ -189,14 +189,17 @@ class QueryReader:
         values, labels = series.tolist(), series.index.tolist()
         if series.dtype.kind not in "iuf":
             return series.dtype.kind == "b"
-        if not any(map(self._has, values)) or any(value % 1 > 0 for value in values):
-            return any(map(self._has, labels))
-        if labels != list(range(len(labels))) and any(map(self._has, labels)):
-            raise ValueError(
-                "seeds is a series that could be a list of nodes, or weights for the nodes of its "
-                "index; pass its tolist() for the former, or its to_dict() for the latter"
-            )
-        return False
+        fractions = any(value % 1 > 0 for value in values)
+        is_range = graph_formats.is_instance(series.index, "pandas", "RangeIndex")
+        is_column = is_range and labels == list(range(len(labels))) and not fractions
+        if is_column or not any(map(self._has, labels)):
+            return False
+        if fractions or not any(map(self._has, values)):
+            return True
+        raise ValueError(
+            "seeds is a series that could be a list of nodes, or weights for the nodes of its "
+            "index; pass its tolist() for the former, or its to_dict() for the latter"
+        )
 
     def _check_labels(self, what: str, values: Any) -> None:
         """Values are read by position, so pandas' labels must not say anything else."""

@@ -189,7 +189,7 @@ class Walk:
 
     def _solve(self, start: Tensor) -> Tensor:
         operator = self._operator()
-        if self._tol is None and 1e-3 < self.alpha < 1:
+        if self._tol is None and 0 < 1 - self.alpha < 1:
             plan, is_sure = solver.first_round(operator, self.alpha, self._dtype)
             if is_sure:
                 return native.chain(start, None, None, operator, plan)

@@ -47,6 +47,12 @@ def test_each_change_gives_the_graph_built_afresh(undirected, width, asked_befor
     assert "d" in graph and "d" not in graph.without_nodes(["d"])
 
 
+def test_an_empty_graph_takes_the_names_of_its_first_edges():
+    for empty in (Graph([], undirected=True), Graph(nx.Graph())):
+        assert_same(empty.with_edges(LINKS), Graph(LINKS, undirected=True))
+    assert pairs(Graph([[0], [1]]).with_edges([])) == [(0, 1)]
+
+
 def test_a_missing_weight_is_one_and_no_weight_is_rounded():
     assert Graph([("a", "b")]).with_edges([("b", "a", 0.1)]).edge_weight.tolist() == [1, 0.1]
     counted = Graph([[0], [1]], edge_weight=[300]).with_edges([(1, 0)])

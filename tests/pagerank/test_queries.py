@@ -121,6 +121,8 @@ def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
         ("exclude is ambiguous", {"seeds": [0], "exclude": torch.eye(40, dtype=torch.uint8)[:1]}),
         ("exclude is ambiguous", {"seeds": [0], "exclude": [[0, 1] * 20]}),
         ("tolist.* or its to_dict", {"seeds": pd.Series({7: 1, 9: 3})}),
+        ("tolist.* or its to_dict", {"seeds": pd.Series([1, 3], np.array([0, 1]))}),
+        ("list of node ids", {"seeds": pd.Series([1.0, 3.0])}),
         ("lists a node twice", {"seeds": pd.Series([0.5, 0.5], [7, 7])}),
         ("degree_power must be between", {"degree_power": -1}),
         ("seed_side is for a Graph", {"seed_side": "target"}),
@@ -212,6 +214,19 @@ def test_degree_power_divides_by_the_weight_that_leads_to_a_node(
     torch.testing.assert_close(personalized_pagerank(graph, **options), wanted, **close)
     best = top_pagerank(graph, k=5, eps=eps, **options)[0]
     torch.testing.assert_close(best, wanted.topk(5).values, **close)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.15, 0.5, 0.95])
+@pytest.mark.parametrize("directed", [False, True])
+def test_the_default_precision_holds_on_hubs_and_skewed_weights(skewed, directed, alpha):
+    edges, weight = skewed(2000, 3000, directed, weighted=True)
+    leaves = torch.arange(1, 2000)
+    star = Graph(torch.stack([leaves // 500, leaves]), undirected=not directed)
+    reset = np.vstack([np.ones(2000), np.eye(2000)[::97]])
+    for graph in (star, Graph(edges, 2000, weight**4)):
+        found = personalized_pagerank(graph, reset=reset, alpha=alpha)
+        wanted = personalized_pagerank(graph, None, alpha, 1e-11, torch.float64, reset=reset)
+        assert (found - wanted).abs().sum(1).max() < 1e-4
 
 
 def test_pprgo_asks_for_a_prepared_graph():
