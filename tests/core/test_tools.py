@@ -184,11 +184,12 @@ LEFT_OUT = {
     "compile": ["functionalize"],
 }
 if torch.__version__ < "2.13":  # These fail inside torch 2.8.
-    LEFT_OUT["dual"] += ["checkpoint"]
-    LEFT_OUT["export"] += ["vmap"]
-    LEFT_OUT["grad"] += ["linearize"]
-    LEFT_OUT["jvp"] += ["checkpoint", "linearize"]
-    LEFT_OUT["vmap"] += ["export"]
+    for outer in ("dual", "functionalize", "jvp", "vmap"):
+        LEFT_OUT[outer].append("checkpoint")
+    for outer in ("grad", "jvp"):
+        LEFT_OUT[outer].append("linearize")
+    LEFT_OUT["export"].append("vmap")
+    LEFT_OUT["vmap"].append("export")
 REFUSALS = "cannot be (traced|differentiated)|needs tensors with values|are fixed"
 
 
