@@ -68,9 +68,8 @@ def with_header(table: Table, comments: list[Line], role: str, options: Options)
     """Move the header, if there is one, out of the rows, and drop columns that hold nothing."""
     header = _commented_header(table, comments, role, options) or table.header
     first = header or table.row(0)
-    filled = [at for at, c in enumerate(table.columns) if first[at] or pc.max(c.text).as_py()] or [
-        0
-    ]
+    filled = [at for at, c in enumerate(table.columns) if first[at] or pc.max(c.text).as_py()]
+    filled = filled or [0]
     first = [first[at] for at in filled]
     table = replace(table, columns=[table.columns[at] for at in filled])
     body = table if header else table.keep(slice(1, None))
