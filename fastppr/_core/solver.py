@@ -55,12 +55,13 @@ def solve(h: Tensor, values: None, seed: None, operator: Operator, system: Syste
 def first_round(operator: Operator, alpha: float, dtype: torch.dtype) -> tuple[Plan, bool]:
     """Steps for the default tolerance, and whether they are sure to need no check.
 
-    For a random walk, they are sure if they hold for any spectrum and rounding is no concern. The
-    residual is then within the tolerance in the walk's own norm: L1 or, if it is undirected, L2
-    after dividing by the roots of the degrees.
+    For a random walk, they are sure if they hold for any spectrum and rounding is no concern. An
+    undirected walk then has a residual within the tolerance, in L2 after dividing by the roots of
+    the degrees. A directed one has an error within twice the tolerance in L1, since each step
+    shrinks it by 1 - α.
     """
     system, tol = System(alpha, None, operator.undirected), DEFAULT_TOL[dtype]
-    sure = _plan(system, tol, 1.0)
+    sure = _plan(system, tol if system.undirected else 2 * tol / alpha, 1.0)
     likely = _plan(system, tol, _radius(operator))
     if len(sure.steps) > len(likely.steps) + CHECKING_STEPS:
         return likely, False
