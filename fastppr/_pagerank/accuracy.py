@@ -18,8 +18,8 @@ TARGET = 0.95
 MARGIN = 2.5
 # The push tries each of these in turn. Each costs about 1.5 times the one before.
 EPSILONS = [float(f"{eps:.2g}") for eps in np.geomspace(1e-3, 1e-11, 49)]
-# A larger sample needs less of a margin. It doubles while it stays this small a part of the job.
-FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 0.25
+# A larger sample needs less of a margin. It doubles while that costs this part of what it may save.
+FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 1 / 8
 # A node counts as found if its exact score is this near the k-th, among so many further nodes.
 TIE, MOST_TIES = 1 - 1e-4, 1000
 
@@ -32,13 +32,26 @@ class _Truth(NamedTuple):
     right: np.ndarray  # the pairs of a query and a node that count as found, as `_pairs` has them
 
 
-class _Trial(NamedTuple):
-    """How a request did on the sample."""
+class _Trial:
+    """How a push does on the sample."""
 
-    request: Request
-    share: float
-    margin: float  # the share of all queries very likely lies within this of the sample's
-    work: float  # for a query
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self._found: list[np.ndarray] = []  # for each truth so far, a count for each of its queries
+        self._work = 0
+
+    def run(self, truths: list[_Truth]) -> None:
+        """Sets the `share` that is found, its `margin` of error, and a query's `work`."""
+        for truth in truths[len(self._found) :]:
+            pairs = _pairs(rows := self.request.rows(truth.queries))
+            self._found.append(np.diff(pairs.where(np.isin(pairs.nodes, truth.right)).offsets))
+            self._work += rows.work
+        found, wanted = np.concatenate(self._found), np.concatenate([t.lengths for t in truths])
+        total = wanted.sum()
+        self.share, self.work = found.sum() / total, self._work / len(wanted)
+        # One imagined query that misses much stands for the poor ones that a sample can miss.
+        deviations = np.append(found - self.share * wanted, 0.75 * wanted.mean())
+        self.margin = MARGIN * np.linalg.norm(deviations) / total
 
 
 def with_enough_accuracy(exact: Request, report: Callable[[str], object]) -> Request:
@@ -60,27 +73,30 @@ def _loosest_push(exact: Request) -> tuple[_Trial, int] | None:
     if count <= FIRST_SAMPLE or exact.k == 0 or alpha == 1 or not epsilons:
         return None
     local = replace(exact, background=exact.walk.background(exact.factors))
-    requests = [replace(local, walk=local.walk.pushing(eps)) for eps in epsilons]
+    trials = [_Trial(replace(local, walk=local.walk.pushing(eps))) for eps in epsilons]
     sample = np.random.default_rng(0).choice(count, min(count, LARGEST_SAMPLE), replace=False)
     truths, size = [_solve(exact, sample[:FIRST_SAMPLE])], FIRST_SAMPLE
+    if not truths[0].lengths.any():  # the sample says nothing
+        return None
     exact_work = exact.walk.exact_work()
     while True:
         passed, doubted = None, []
-        for at, request in enumerate(requests):
-            if (trial := _try(request, truths)).work > exact_work:
+        for trial in trials:
+            trial.run(truths)
+            if trial.work > exact_work:
                 break
             if trial.share - trial.margin >= TARGET:
                 passed = trial
                 break
             if trial.share + trial.margin >= TARGET:
-                doubted.append(at)
+                doubted.append(trial)
         work = passed.work if passed else exact_work
-        # Trying each eps on a query costs about twice the last of them.
-        affordable = 2 * size * (exact_work + 2 * work) <= SAMPLING_PART * count * work
-        if not (doubted and affordable and 2 * size <= len(sample)):
+        saving = count * (work - doubted[0].work) if doubted else 0
+        cost = size * (exact_work + work + sum(trial.work for trial in doubted))
+        if cost >= SAMPLING_PART * saving or 2 * size > len(sample):
             return (passed, size) if passed else None
         truths.append(_solve(exact, sample[size : 2 * size]))
-        requests, size = requests[doubted[0] :], 2 * size
+        trials, size = trials[trials.index(doubted[0]) :], 2 * size
 
 
 def _pairs(rows: Rows) -> NodeLists:
@@ -97,19 +113,3 @@ def _solve(exact: Request, queries: np.ndarray) -> _Truth:
     pairs, lengths = _pairs(rows), np.minimum(rows.lengths, exact.k)
     last = rows.scores[(pairs.offsets[:-1] + lengths - 1).repeat(rows.lengths)]
     return _Truth(queries, lengths, np.sort(pairs.nodes[rows.scores >= TIE * last]))
-
-
-def _try(request: Request, truths: list[_Truth]) -> _Trial:
-    counts, work = [], 0
-    for truth in truths:
-        pairs = _pairs(rows := request.rows(truth.queries))
-        counts.append(np.diff(pairs.where(np.isin(pairs.nodes, truth.right)).offsets))
-        work += rows.work
-    found, wanted = np.concatenate(counts), np.concatenate([truth.lengths for truth in truths])
-    if not wanted.any():
-        return _Trial(request, 0, 1, work / len(wanted))
-    share = found.sum() / wanted.sum()
-    # One imagined query that misses much stands for the poor ones that a sample can miss.
-    deviations = np.append(found - share * wanted, 0.75 * wanted.mean())
-    margin = MARGIN * np.linalg.norm(deviations) / wanted.sum()
-    return _Trial(request, share, margin, work / len(wanted))
