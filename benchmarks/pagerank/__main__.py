@@ -11,7 +11,7 @@ PARTS = {  # the module of each function, and its usual graphs
     "default": ("jobs", "wordnet cnr_2000 gowalla tolokers"),
     "diffusion": ("jobs", "cora amazon_photo"),
     "exact": ("exact", LARGE),
-    "changing": ("exact", "tolokers gowalla"),
+    "changing": ("exact", "wordnet tolokers gowalla"),
 }
 
 

@@ -62,19 +62,20 @@ def exact(graphs: Graphs) -> None:
             theirs = partial(rival.personalized_pagerank, damping=1 - alpha, **options)
             error = _error(ours, wanted)
             assert error < 1e-3 and _error(theirs, wanted) < 1e-8
-            ladders = {}
-            for kind in ("float32", "double"):
-                given = ((1 - alpha) * walk).astype(kind), reset.astype(kind)
-                ladders[kind] = [partial(_iterate, *given, steps) for steps in range(3, 120)]
+            ladders, calls = {}, {}
+            # These go first, since their threads spin for a while and would slow the next call.
             for solver in ("piteration", "diteration", "bicgstab"):
                 fits = (PageRank(1 - alpha, solver, n, 0.7**n) for n in range(4, 120, 2))
                 ladders[solver] = [partial(fit.fit_predict, matrix, reset) for fit in fits]
-            calls = {"ours": ours, "float64": partial(ours, dtype=torch.float64), "igraph": theirs}
+            for kind in ("float32", "double"):
+                given = ((1 - alpha) * walk).astype(kind), reset.astype(kind)
+                ladders[kind] = [partial(_iterate, *given, steps) for steps in range(3, 120)]
             for name, ladder in ladders.items():
                 at = bisect_left(ladder, True, key=lambda f, w=wanted, e=error: _error(f, w) <= e)
                 calls |= {name: ladder[at]} if at < len(ladder) else {}
+            calls |= {"igraph": theirs, "float64": partial(ours, dtype=torch.float64), "ours": ours}
             times = dict.fromkeys(ladders, np.inf) | race(calls, rounds=5)
-            narrow, wide, *scikit, ms, double, in_igraph = times.values()
+            *scikit, narrow, wide, in_igraph, double, ms = times.values()
             ratios = [time / ms for time in (in_igraph, min(narrow, wide), min(scikit))]
             table.add(edges.name, alpha, ms, f"{error:.0e}", *ratios, in_igraph / double)
 
