@@ -30,12 +30,13 @@ def every_kernel() -> None:
         for dropout, learned in itertools.product((0, 0.5), (None, weight)):
             fastppr.appnp(h, graph, 2, 0.1, dropout, edge_weight=learned).sum().backward()
     _C.force_launch()
-    # Only a large undirected graph without hubs keeps its iterates in bfloat16.
+    # Only a large undirected graph keeps its iterates in bfloat16, and only without dropout.
     pairs, weights = torch.randint(5000, (2, 10_000), device=DEVICE), torch.rand(10_000).to(DEVICE)
     hub = torch.stack([pairs[0, :600], 0 * pairs[0, :600]])
     plain = fastppr.Graph(torch.cat([pairs, hub], 1), 5000, undirected=True)
     weighted = fastppr.Graph(pairs, 5000, weights, undirected=True)
-    for each, (width, dropout) in itertools.product((graph, plain, weighted), ((11, 0.5), (16, 0))):
+    settings = ((11, 0.5), (11, 0), (16, 0))
+    for each, (width, dropout) in itertools.product((graph, plain, weighted), settings):
         h = torch.rand(each.num_nodes, width, device=DEVICE, dtype=torch.bfloat16).requires_grad_()
         fastppr.appnp(h, each, 2, 0.1, dropout).sum().backward()
     layer = fastppr.nn.APPNP(2, 0.1)
