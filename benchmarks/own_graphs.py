@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +18,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastppr import own
-from fastppr.data import read_npz
+from fastppr.data import Split, read_npz
 from fastppr.data.dataset import undirected
 from fastppr.experiments.store import Store
-from fastppr.training.metrics import calibration_error
+from fastppr.training.metrics import auc, calibration_error
 
 from .measure import Table
 from .own_rivals import RIVALS, check_graphsage
 
 # The candidates and the blend were designed on the first graphs, and never on the others.
-TUNED = ("cora_ml", "pubmed", "amazon_photo", "actor", "squirrel", "minesweeper", "wordnet")
-UNSEEN = ("cora", "citeseer", "ms_academic", "lastfm", "polblogs")
+OFFICIAL = ("minesweeper", "tolokers", "squirrel_filtered")  # These come with splits.
+TUNED = ("cora_ml", "pubmed", "amazon_photo", "actor", *OFFICIAL, "lastfm", "polblogs", "wordnet")
+UNSEEN = ("cora", "citeseer", "ms_academic")
 AMOUNTS = {"many": "three quarters labelled", "few": "20 labels a class"}
 FIRST_SEED = 100  # With seed 0, the order would be the one in which minesweeper laid its mines.
 
@@ -98,6 +100,26 @@ def _cells(means: dict[str, float]) -> list[str]:
     return [*(f"{means[m]:.1f}" if m in means else "" for m in (*RIVALS, "auto")), f"{lead:+.1f}"]
 
 
+def official(names: list[str], splits: int) -> None:
+    """The splits of Platonov et al., scored by AUC if there are two classes."""
+    table = Table("official splits", "auto", "with no label as input", "seconds")
+    for name in (name for name in names if name in OFFICIAL):
+        adjacency, features, truth = read(name)
+        masks, rows = np.load(Path(os.environ["FASTPPR_DATA"], f"{name}.npz")), []
+        for split in range(splits):
+            parts = (np.flatnonzero(masks[f"{p}_masks"][split]) for p in ("train", "val", "test"))
+            graph = replace(own.load(adjacency, truth, features), split=Split(*parts))
+            start, trained = time.process_time(), own.fit(graph)
+            spent, test = time.process_time() - start, graph.split.test
+            alone = own.predict(trained.model, adjacency, features, new_ids=True)
+            found = [each.probabilities[test] for each in (trained.predictions, alone)]
+            if truth.max() == 1:
+                rows.append([*(100 * auc(p, truth[test]) for p in found), spent])
+            else:
+                rows.append([*(100 * np.mean(p.argmax(1) == truth[test]) for p in found), spent])
+        table.add(name, *(f"{mean:.1f}" for mean in np.mean(rows, 0)))
+
+
 def seconds(names: list[str]) -> None:
     """The whole command in a fresh process, from starting Python to writing the predictions."""
     table = Table(
@@ -134,7 +156,10 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--keep", metavar="FOLDER", help="keep the results here, to resume later")
     parser.add_argument("--time", action="store_true", help="time the command instead")
+    parser.add_argument("--official", action="store_true", help="use the published splits instead")
     args = parser.parse_args()
+    if args.official:
+        return official(args.graphs, args.splits)
     if args.time:
         return seconds(args.graphs)
     with tempfile.TemporaryDirectory() as folder:

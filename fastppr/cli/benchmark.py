@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default to the paper's whole table: four datasets, seven models, 100 runs (hours)",
     )
     parser.add_argument("--no-timing", action="store_true", help="measure no time or memory")
-    own.add_arguments(parser, without=["predictions", "probabilities", "save"])
+    own.add_arguments(parser, without=["predictions", "probabilities", "explain", "save"])
     options.add_hyperparameters(parser, model=False)
 
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ from fastppr.cli import options, reading
 
 if TYPE_CHECKING:
     from fastppr.own import OwnGraph, Predictions, Result
+
+MOST_CLASSES_SHOWN = 50
 
 
 def _file(meaning: str) -> dict[str, Any]:
@@ -28,6 +31,11 @@ FLAGS = {
     "directed": _switch("let labels flow from source to target only"),
     "predictions": _file("write each node's label and its probability here, as CSV or Parquet"),
     "probabilities": _switch("add a column for each class to the predictions"),
+    "explain": {
+        "type": options.positive,
+        "metavar": "K",
+        "help": "add the K labelled nodes with the most PageRank from each node",
+    },
     "save": _file("write the model here, for `fastppr predict`"),
     "time_limit": {"type": float, "metavar": "SECONDS", "help": "what the model auto may spend"},
 }
@@ -62,8 +70,10 @@ def check_outputs(args: argparse.Namespace, inputs: list[str | None]) -> None:
     outputs = _given(args, ["predictions", "save"]).values()
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise ValueError("--predictions and --save name the same file")
-    if args.probabilities and args.predictions is None:
-        raise ValueError("--probabilities needs --predictions")
+    if (extras := _given(args, ["probabilities", "explain"])) and args.predictions is None:
+        raise ValueError(f"--{min(extras)} needs --predictions")
+    if args.probabilities and getattr(args, "task", None) == "regression":
+        raise ValueError("--probabilities is not for regression")
     for path in outputs:
         check_output(path, inputs)
         check_writable(path)
@@ -111,17 +121,31 @@ def run(args: argparse.Namespace) -> None:
         if args.save is not None:
             result.model.save(args.save)
 
-    keywords = overrides | _given(args, ["model", "time_limit"])
+    keywords = overrides | _given(args, ["model", "time_limit", "explain"])
     first, report = repeat(graph, Runner(None, args.device, args.seed), args.runs, keep, **keywords)
     print(json.dumps(report) if args.json else f"{report['model']}: {_summary(first, report)}")
 
 
 def _summary(first: "Result", report: dict[str, Any]) -> str:
+    if first.held_out is None:
+        return "accuracy not measured: no label could be held out"
     if report["runs"] == 1:
-        return str(first.held_out or "accuracy not measured: no label could be held out")
-    low, high = report["accuracy_interval"]
+        return "\n".join([str(first.held_out), *_by_class(report["held_out"].get("by_class", {}))])
+    if "means" in report:
+        return f"mean of {report['runs']} runs: {replace(first.held_out, **report['means'])}"
+    each, (low, high) = [run["accuracy"] for run in report["results"]], report["label_interval"]
     return (
-        f"mean accuracy {report['accuracy']:.1%} in {report['runs']} runs "
-        f"(95% interval {low:.1%} to {high:.1%}); macro F1 {report['f1']:.1%}"
+        f"mean accuracy {report['accuracy']:.1%} in {report['runs']} runs, which range from "
+        f"{min(each):.1%} to {max(each):.1%} (95% interval over one run's "
+        f"{first.held_out.count:,} labels {low:.1%} to {high:.1%}); macro F1 {report['f1']:.1%}"
         + ("" if report["auc"] is None else f"; AUC {report['auc']:.3f}")
     )
+
+
+def _by_class(classes: dict[str, dict[str, float]]) -> list[str]:
+    lines = [
+        f"  {name!r}: precision {of['precision']:.1%}, recall {of['recall']:.1%} of {of['count']:,}"
+        for name, of in classes.items()
+    ]
+    rest = ["  ... --json has every class"] * (len(lines) > MOST_CLASSES_SHOWN)
+    return lines[:MOST_CLASSES_SHOWN] + rest

@@ -22,6 +22,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "whether sources and targets are two kinds of node, such as users and items",
     },
     "label_columns": _several("ID,LABEL", "by name, or by number from 1"),
+    "task": {"metavar": "NAME", "help": "classification (the default), regression or multilabel"},
     "split_column": {
         "metavar": "COLUMN",
         "help": "a column of the labels that says train, validation or test",
@@ -47,7 +48,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "encoding": _several("[ROLE=]NAME", "of text files, such as cp1252 or utf-16 (default: utf-8)"),
 }
 
-FOR_LABELS = ("label_columns", "split_column", "unlabelled")
+FOR_LABELS = ("task", "label_columns", "split_column", "unlabelled")
 FOR_FEATURES = ("feature_id", "ignore_columns", "category_columns", "keep_columns")
 
 

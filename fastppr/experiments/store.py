@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from fastppr._files import write_text
 from fastppr.data import Dataset
-from fastppr.settings import AUTO
+from fastppr.settings import AUTO, PROPAGATION
 
 FORMAT_VERSION = 1
 
@@ -68,4 +68,4 @@ def revision(model: str, decay: str | None) -> Record:
     Raise a model's revision whenever the same settings come to mean another experiment.
     """
     decayed_another_matrix = model in ("gat", "ngcn") and decay == "first"
-    return {"revision": 1} if model == AUTO or decayed_another_matrix else {}
+    return {"revision": 1} if model in (AUTO, PROPAGATION) or decayed_another_matrix else {}

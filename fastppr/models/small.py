@@ -17,7 +17,7 @@ from fastppr import Graph
 from fastppr.models.appnp import APPNP
 from fastppr.models.mlp import Affine, Features, Linear, product
 
-HIDDEN, JOINED = 32, 64
+HIDDEN, JOINED, BLOCKS = 32, 64, 8
 USUAL_LOG_DEGREE = 2.0
 FEWEST_FEATURES_TO_DROP = 50  # With fewer features than this, each one matters.
 SHOWN = 0.7  # In training, `Hops` is shown this share of the labels, and predicts the others.
@@ -87,11 +87,32 @@ class NeighbourMeans(_Small):
         return _pick(own, rows) + 1.5 * around + 0.3 * by_degree + self.bias
 
 
-class Hops(_Small):
+class _ReadsLabels(_Small):
+    """Takes the `targets` [M, classes] of the nodes `shown`, whose own logits then mean nothing."""
+
+    def shown_share(self) -> float:
+        return SHOWN
+
+    def sample_batch(
+        self,
+        x: Features,
+        means: Graph,
+        log_degree: Tensor,
+        shown: Tensor,
+        targets: Tensor,
+        index: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """It trains on the nodes `shown`, which are `index`, but never on a label that it sees."""
+        order = torch.randperm(len(shown), device=shown.device)
+        given, hidden = order.tensor_split([int(self.shown_share() * len(shown))])
+        rows = shown[hidden]
+        return rows, self(x, means, log_degree, shown[given], targets[given], rows)
+
+
+class Hops(_ReadsLabels):
     """Keeps a node's hidden vector apart from the means over one hop and two.
 
-    Each of the nodes `shown` adds the code of its class, from `classes`, to the vector that its
-    neighbours see. The logits of those nodes mean nothing.
+    Each node that is shown adds the code of its class to the vector that its neighbours see.
     """
 
     def __init__(self, centre: Tensor, num_classes: int) -> None:
@@ -108,26 +129,42 @@ class Hops(_Small):
         means: Graph,
         log_degree: Tensor,
         shown: Tensor,
-        classes: Tensor,
+        targets: Tensor,
         rows: Tensor | None = None,
     ) -> Tensor:
         own = fastppr.dropout(self.first(x), self.dropout if self.training else 0.0, relu=True)
-        sent = own.index_add(0, shown, (3 * self.codes.weight).index_select(0, classes))
-        one = _mean(sent, means)
+        one = _mean(own.index_add(0, shown, 3 * self.codes(targets)), means)
         parts = [_pick(part, rows) for part in (own, one, _mean(one, means))]
         return self.third(self.second(torch.cat([*parts, _degree_column(log_degree, rows)], 1)))
 
-    def sample_batch(
+
+class Deep(_ReadsLabels):
+    """Residual blocks, each of which sees a node's vector and the mean of its neighbours'."""
+
+    def __init__(self, centre: Tensor, num_classes: int) -> None:
+        super().__init__()
+        self.first = Affine(len(centre), HIDDEN, centre=centre)
+        self.degree, self.codes = Linear(1, HIDDEN, 0.0), Linear(num_classes, HIDDEN, 0.0)
+        self.blocks = nn.ModuleList(Affine(2 * HIDDEN, HIDDEN) for _ in range(BLOCKS))
+        self.last = Affine(HIDDEN, num_classes)
+
+    def shown_share(self) -> float:
+        """It varies, so that the network also suits graphs with fewer labels."""
+        return 0.9 * float(torch.rand(())) ** 0.5
+
+    def forward(
         self,
         x: Features,
         means: Graph,
         log_degree: Tensor,
         shown: Tensor,
-        classes: Tensor,
-        index: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """It trains on the nodes `shown`, which are `index`, but never on a label that it sees."""
-        order = torch.randperm(len(shown), device=shown.device)
-        given, hidden = order.tensor_split([int(SHOWN * len(shown))])
-        rows = shown[hidden]
-        return rows, self(x, means, log_degree, shown[given], classes[given], rows)
+        targets: Tensor,
+        rows: Tensor | None = None,
+    ) -> Tensor:
+        z = self.first(x) + self.degree(_degree_column(log_degree, None))
+        z = z.index_add(0, shown, 3 * self.codes(targets))
+        for block in self.blocks:
+            h = nn.functional.layer_norm(z, [HIDDEN])
+            h = block(torch.cat([h, _mean(h, means)], 1))
+            z = z + fastppr.dropout(h, 0.1 if self.training else 0.0, relu=True)
+        return self.last(nn.functional.layer_norm(_pick(z, rows), [HIDDEN]))

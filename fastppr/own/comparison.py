@@ -16,8 +16,11 @@ from fastppr.experiments.store import Record, digest, revision
 from fastppr.own.choice import Choice, choose_each
 from fastppr.own.job import Result, fit
 from fastppr.own.outputs import check_output
+from fastppr.own.scores import HeldOut
 from fastppr.reading import OwnGraph
+from fastppr.reading.keywords import CLASSIFICATION
 from fastppr.settings import MODELS, PROPAGATION, settings_for
+from fastppr.training.metrics import wilson_interval
 
 KEYED_SINCE = "0.2.0"  # The release that fixed the form of these keys. It is part of each.
 SEARCH = "fastppr.own.learn.search"  # `fit` imports it late, which is no part of a run's time.
@@ -36,7 +39,8 @@ def repeat(
 
     def scores(number: int) -> Record:
         seed = runner.seed + number
-        result = fit(graph, seed=seed, device=runner.device, progress=None, **keywords)
+        wanted = keywords | {"explain": 0} if number else keywords
+        result = fit(graph, seed=seed, device=runner.device, progress=None, **wanted)
         if number == 0:
             keep(result)
             kept.append(result)
@@ -45,13 +49,20 @@ def repeat(
     tasks = [Task(Path(graph.name).name, n, {}, partial(scores, n)) for n in range(runs)]
     results = [result for result in runner.complete(tasks) if result]
     (first,) = kept
+    summary = report.summary(results, runner.seed)
+    if isinstance(first.held_out, HeldOut):  # The others are over seeds, which share the labels.
+        summary["label_interval"] = wilson_interval(summary["accuracy"], first.held_out.count)
+    elif results:
+        names = [name for name, score in results[0].items() if isinstance(score, float)]
+        summary["means"] = {name: fmean(result[name] for result in results) for name in names}
     return first, {
         "model": first.model.method,
+        "task": graph.task,
         "nodes": graph.num_nodes,
         "features": graph.num_features,
         "classes": first.model.classes,
         "directed": graph.directed,
-        **report.summary(results, runner.seed),
+        **summary,
         "held_out": results[0] if results else None,
         "compared": [asdict(compared) for compared in first.compared],
         "notes": first.predictions.notes,
@@ -76,6 +87,8 @@ def run(
     choices = choose_each(runs, overrides, time_limit, graph.features is not None)
     if graph.labels is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass --labels")
+    if graph.task != CLASSIFICATION:
+        raise ValueError(f"benchmark compares classifiers; for {graph.task} use train --runs")
     for suffix in ("json", "md", "png"):
         check_output(runner.folder / f"benchmark.{suffix}", graph.inputs)
     workers.preload(__name__, SEARCH)

@@ -8,24 +8,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from fastppr._arguments import argument
-from fastppr.own import holdout
+from fastppr.own import evidence, holdout
 from fastppr.own.choice import choose
-from fastppr.own.holdout import HeldOut
-from fastppr.own.known import fingerprints, known_labels
+from fastppr.own.known import fingerprints, known_labels, witnesses
 from fastppr.own.member import Compared
 from fastppr.own.model import Model
-from fastppr.own.outputs import Predictions
+from fastppr.own.outputs import Evidence, Predictions
 from fastppr.own.scaling import Scaling
+from fastppr.own.scores import HeldOut, HeldOutTags, HeldOutValues
 from fastppr.reading import Options, OwnGraph, join, load
+from fastppr.reading.joining import MAX_CLASSES
+from fastppr.reading.keywords import CLASSIFICATION, REGRESSION
 from fastppr.settings import MODELS, PROPAGATION, Settings
 
-MAX_CLASSES = 10_000  # More would need too much memory, which grows as nodes × classes.
+if TYPE_CHECKING:
+    from fastppr.own.learn.tasks import Task
+
+FEWEST_VALUES, MOST_EVIDENCE = 20, 100
 INSTEAD = {  # These flags of the command are no keywords in Python.
     "runs": "call fit once for each seed",
     "save": "call result.model.save(path)",
@@ -45,8 +50,11 @@ class Result:
 
     model: Model
     predictions: Predictions
-    held_out: HeldOut | None  # None if no label was held out.
+    held_out: HeldOut | HeldOutValues | HeldOutTags | None  # None if no label was held out.
     compared: Sequence[Compared] = ()
+
+    def __repr__(self) -> str:
+        return f"{self.model!r}\n{self.predictions}\n{self.held_out or 'no label was held out'}"
 
 
 def train(edges: Any, labels: Any = None, features: Any = None, **keywords: Any) -> Result:
@@ -83,6 +91,7 @@ def fit(
     seed: int = 0,
     device: str = "cpu",
     time_limit: float | None = None,
+    explain: int = 0,
     progress: bool | None = False,
     on_epoch: Callable[[], object] | None = None,
     **hyperparameters: Any,
@@ -94,6 +103,7 @@ def fit(
             auto, or with `hyperparameters` APPNP, or label propagation if there are no features.
         seed: Chooses the held-out labels, the folds, the first weights and the dropout.
         time_limit: The seconds that auto may spend.
+        explain: How many labelled nodes to list for each node, as the graph's evidence.
         progress: Whether to show a progress bar. None shows one on a terminal.
         on_epoch: Called after each epoch of training.
         hyperparameters: Fields of `fastppr.settings.Settings`.
@@ -106,63 +116,88 @@ def fit(
     labels, names, ids = graph.labels, graph.class_names, graph.node_names
     if labels is None or names is None or ids is None:
         raise ValueError(f"{graph.name} is a graph without labels; pass {argument('labels')}")
-    if not 2 <= len(names) <= MAX_CLASSES:
-        raise ValueError(f"the labels must have 2 to {MAX_CLASSES:,} classes, got {len(names):,}")
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise ValueError(f"seed must be a whole number from 0 to 2^63 - 1, got {seed}")
     choice = choose(model, hyperparameters, time_limit, graph.features is not None)
+    _check_labels(graph, labels, len(names), choice.model)
+    _check_explain(explain)
     from fastppr.own.learn.inputs import Inputs
-    from fastppr.own.learn.scoring import probabilities
+    from fastppr.own.learn.scoring import predicted
     from fastppr.own.learn.search import Search, seeded
+    from fastppr.own.learn.tasks import BY_NAME
 
     scaling = features = None
     if graph.features is not None and choice.model != PROPAGATION:
         scaling = Scaling.of(graph.features, graph.encoder.measured if graph.encoder else None)
         features = scaling(graph.features)
-    inputs = Inputs(graph.adjacency, features, len(names), device)
     test, visible, folds, final = _divide(graph, labels, seed)
+    kind, seen = BY_NAME[graph.task], visible[visible >= 0]
+    task = kind(names.tolist(), graph.targets, kind.units_of(graph.targets, seen))
+    inputs = Inputs(graph.adjacency, features, task, device)
     with seeded(seed, inputs.device, progress) as bar:
         search = Search(inputs, choice, np.flatnonzero(labels >= 0), seed, bar, on_epoch)
         members = search.compare(visible, folds)
         if graph.split is None:
-            tested = probabilities(inputs, members, visible)[test]
+            tested = predicted(inputs, members, search.calibration, visible)[test]
         if graph.split is None or not len(graph.split.stopping):
             members = search.extend(final)
-    chances = probabilities(inputs, members, final)
+    outcome = predicted(inputs, members, search.calibration, final)
     if graph.split is None:
-        chances[test] = tested
+        outcome[test] = tested
 
-    commonest = int(np.bincount(visible[visible >= 0]).argmax())
-    held_out = holdout.score(chances[test], labels[test], commonest)
-    encoder = graph.encoder if scaling else None
-    trained = Model(choice.method, names.tolist(), graph.directed, members, {}, encoder, scaling)
-    if choice.model in MODELS:
-        final = np.full_like(final, -1)
-    else:
+    trained = Model(
+        choice.method,
+        task.classes,
+        graph.directed,
+        members,
+        encoder=graph.encoder if scaling else None,
+        scaling=scaling,
+        inputs=graph.inputs,
+        typed_classes=graph.typed_classes,
+        task=graph.task,
+        units=task.units,
+        calibration=search.calibration,
+    )
+    if choice.model not in MODELS:
         known = np.flatnonzero(final >= 0)
-        given = dict(zip(ids[known], final[known].tolist(), strict=True))
-        marks = None if features is None else fingerprints(features[known])
-        trained = replace(trained, labels=given, fingerprints=marks)
-    trained = replace(trained, inputs=graph.inputs, label_type=graph.label_type)
+        stored = final[known] if graph.targets is None else np.arange(len(known))
+        trained = replace(
+            trained,
+            labels=dict(zip(ids[known], stored.tolist(), strict=True)),
+            targets=None if graph.targets is None else graph.targets[final[known]],
+            fingerprints=None if features is None else fingerprints(features[known]),
+            witnesses=witnesses(graph, known),
+        )
+    held_out = task.scored(outcome[test], labels[test], seen) if len(test) else None
     notes = [str(scaling)] if scaling else []
-    notes += search.notes + _unreached(trained, graph, final)
-    predictions = _predictions(trained, graph, chances, holdout.without(final, test), notes)
-    marked = replace(predictions, held_out=np.isin(np.arange(len(ids)), test))
-    return Result(trained, marked, held_out, search.compared)
+    notes.append(f"each candidate on {search.validated:,} validation labels:")
+    notes += [f"  {compared}" for compared in search.compared] + _unreached(trained, graph, final)
+    predictions = _predictions(trained, graph, task, outcome, labels, notes, test)
+    predictions = _explained(predictions, graph, task, final, explain)
+    return Result(trained, predictions, held_out, search.compared)
+
+
+def _check_labels(graph: OwnGraph, labels: np.ndarray, classes: int, model: str) -> None:
+    if graph.task != CLASSIFICATION and model in MODELS:
+        raise ValueError(f"{model} only classifies; for {graph.task} use auto or {PROPAGATION}")
+    if graph.task != REGRESSION and classes < 2:
+        raise ValueError(f"the labels must have 2 to {MAX_CLASSES:,} classes, got {classes}")
+    count = np.count_nonzero(labels >= 0) - (len(graph.split.test) if graph.split else 0)
+    if graph.task == REGRESSION and count < FEWEST_VALUES:
+        raise ValueError(f"a 90% interval needs {FEWEST_VALUES} known values, got {count}")
 
 
 def _divide(
     graph: OwnGraph, labels: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
     """The test nodes, the labels for the search, its folds, and the labels for the final model."""
-    if graph.split is None:
-        test = holdout.hold_out(labels, seed)
-        visible = holdout.without(labels, test)
-        return test, visible, holdout.validation_folds(visible, seed), labels
-    train, validation, test = graph.split
-    visible = holdout.without(labels, test)
-    folds = [validation] if len(validation) else holdout.validation_folds(visible, seed)
-    return test, visible, folds, holdout.only(labels, train)
+    classes = labels if graph.task == CLASSIFICATION else labels.clip(max=0)
+    test = graph.split.test if graph.split else holdout.hold_out(classes, seed)
+    folds = holdout.validation_folds(holdout.without(classes, test), seed)
+    if graph.split and len(graph.split.stopping):
+        folds = [graph.split.stopping]
+    final = holdout.only(labels, graph.split.train) if graph.split else labels
+    return test, holdout.without(labels, test), folds, final
 
 
 def predict(
@@ -170,33 +205,53 @@ def predict(
     edges: Any,
     features: Any = None,
     *,
+    labels: Any = None,
+    new_ids: bool = False,
+    explain: int = 0,
     device: str = "cpu",
     **options: Any,
 ) -> Predictions:
     """Label every node of a graph, whose edges are directed if the model's were.
 
+    The model's stored labels are used if the graph is evidently the one that they came from. If it
+    may be another with some of the same ids, the call stops and asks for one of these:
+
+    Args:
+        labels: The labels that hold today, in place of the stored ones.
+        new_ids: Says that the ids mean other nodes than in training, so no stored label is used.
+        explain: As in `fit`.
+
     >>> model = train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).model
-    >>> predict(model, [("a", "new"), ("d", "old")]).label.tolist()
-    ['red', 'blue', 'red', 'blue']
+    >>> predict(model, [("a", "b"), ("b", "new")]).label.tolist()
+    ['red', 'red', 'red']
+    >>> predict(model, [(1, 2), (3, 4)], labels={1: "blue", 4: "red"}).label.tolist()
+    ['blue', 'blue', 'red', 'red']
     """
     _check_keywords(options, predict, Options)
     notes = []
     if not isinstance(model, Model):
         path, model = model, Model.load(model)
-        notes.append(f"{path}: a model of {model.method}, with {len(model.classes):,} classes")
+        notes.append(f"{path}: {model}")
     if features is not None and not model.scaling:
         raise ValueError(f"the model was trained without features; drop {argument('features')}")
     given = {"edges": edges, "features": features} if model.scaling else {"edges": edges}
-    graph = join(given, Options(directed=model.directed, **options), model.encoder)
+    if settled := options.keys() & {"split_column", "task", "directed"}:
+        raise ValueError(f"{argument(min(settled))} is for training")
+    _check_explain(explain)
+    given |= {} if labels is None else {"labels": labels}
+    graph = join(given, Options(directed=model.directed, task=model.task, **options), model.encoder)
     from fastppr.own.learn.inputs import Inputs
-    from fastppr.own.learn.scoring import probabilities
+    from fastppr.own.learn.scoring import predicted
+    from fastppr.own.learn.tasks import BY_NAME
 
     scaled = model.scaling(graph.features) if model.scaling else None
-    labels, on_labels = known_labels(model, graph, scaled)
-    notes += on_labels + _unreached(model, graph, labels)
-    inputs = Inputs(graph.adjacency, scaled, len(model.classes), device)
-    chances = probabilities(inputs, model.members, labels)
-    return _predictions(model, graph, chances, labels, notes)
+    known, table, on_labels = known_labels(model, graph, scaled, new_ids)
+    notes += on_labels + _unreached(model, graph, known)
+    task = BY_NAME[model.task](model.classes, table, model.units)
+    inputs = Inputs(graph.adjacency, scaled, task, device)
+    outcome = predicted(inputs, model.members, model.calibration, known)
+    predictions = _predictions(model, graph, task, outcome, known, notes)
+    return _explained(predictions, graph, task, known, explain)
 
 
 def _unreached(model: Model, graph: OwnGraph, labels: np.ndarray) -> list[str]:
@@ -209,21 +264,60 @@ def _unreached(model: Model, graph: OwnGraph, labels: np.ndarray) -> list[str]:
 
 
 def _predictions(
-    model: Model, graph: OwnGraph, chances: np.ndarray, labels: np.ndarray, notes: list[str]
+    model: Model,
+    graph: OwnGraph,
+    task: "Task",
+    outcome: np.ndarray,
+    labels: np.ndarray,
+    notes: list[str],
+    test: np.ndarray | None = None,
 ) -> Predictions:
-    """The nodes whose `labels` the model was shown keep them, with probability 1."""
+    """Every labelled node keeps its label. The `test` nodes also keep what was scored."""
     assert graph.node_names is not None
-    known = np.flatnonzero(labels >= 0)
-    chances[known] = 0
-    chances[known, labels[known]] = 1
+    known, answers = labels >= 0, task.guesses(outcome)
+    held_out = tested = None
+    if test is not None:
+        held_out = np.isin(np.arange(len(labels)), test)
+        tested = _at(held_out, answers[held_out])
+    given = known if held_out is None else known & ~held_out
+    if known.any():
+        answers[known], outcome[given] = task.names(labels[known]), task.certain(labels[given])
     return Predictions(
         graph.node_names,
-        np.array(model.classes, object)[chances.argmax(1)],
-        chances.max(1),
-        [*graph.notes, *notes],
-        [*graph.inputs, *model.inputs],
-        model.classes,
-        chances,
+        **task.columns(answers, outcome, known),
+        notes=[*graph.notes, *notes],
+        inputs=[*graph.inputs, *model.inputs],
+        classes=model.classes,
+        held_out=held_out,
+        tested=tested,
         typed_ids=graph.typed_ids,
-        label_type=model.label_type,
+        typed_classes=model.typed_classes,
     )
+
+
+def _at(mask: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """The `answers` at the places of a mask [N], and None or NaN elsewhere."""
+    found = np.full(len(mask), None, answers.dtype)
+    found[mask] = answers
+    return found
+
+
+def _check_explain(explain: int) -> None:
+    if not isinstance(explain, int | np.integer) or not 0 <= explain <= MOST_EVIDENCE:
+        raise ValueError(f"{argument('explain')} must be from 0 to {MOST_EVIDENCE}, got {explain}")
+
+
+def _explained(
+    predictions: Predictions, graph: OwnGraph, task: "Task", labels: np.ndarray, k: int
+) -> Predictions:
+    """With the k labelled nodes that are nearest to each node."""
+    if not k:
+        return predictions
+    if not (labels >= 0).any():
+        raise ValueError(f"{argument('explain')} needs labels; pass {argument('labels')}")
+    nodes, shares = evidence.nearest_labelled(graph, labels >= 0, k)
+    ranks = [
+        Evidence(at, _at(at >= 0, task.names(labels[at[at >= 0]])), share)
+        for at, share in zip(nodes.T, shares.T, strict=True)
+    ]
+    return replace(predictions, evidence=ranks, notes=[*predictions.notes, evidence.NOTE])

@@ -1,45 +1,134 @@
-"""Finding a saved model's labelled nodes in a graph, which may be the same one or another."""
+"""Which labels a saved model may use on a graph.
+
+Equal ids prove nothing, since unrelated graphs are often numbered alike. So the stored labels are
+used only on evidence that the ids still mean the same nodes. Where there is none, the user decides.
+"""
+
+from zlib import crc32
 
 import numpy as np
 
+from fastppr._arguments import argument
 from fastppr.data.dataset import FeatureArray
 from fastppr.own.model import Model
 from fastppr.reading import OwnGraph
-
-# A graph is the model's own if this share of the ids that they have in common kept their features.
-SAME_FEATURES = 0.9
+from fastppr.reading.keywords import REGRESSION
+from fastppr.reading.table import listing
 
 
 def fingerprints(features: FeatureArray) -> np.ndarray:
-    """A number [N] for each row of the scaled `features`, which changes if the row does."""
+    """A number [N] for each row of the scaled `features`, which moves with the row."""
     return features @ np.sin(np.arange(1, features.shape[1] + 1), dtype=np.float32)
 
 
-def known_labels(
-    model: Model, graph: OwnGraph, features: FeatureArray | None
-) -> tuple[np.ndarray, list[str]]:
-    """The model's labels [N] on this graph, -1 where it has none, and a note on them."""
+def witnesses(graph: OwnGraph, nodes: np.ndarray) -> np.ndarray:
+    """For each of `nodes`, the hashed id of its neighbour of least degree, or -1 if it has none.
+
+    An unrelated graph is least likely to have that edge by chance.
+    """
+    rows, neighbours = _neighbours(graph, nodes)
+    degrees = np.diff(graph.adjacency.indptr) + np.bincount(
+        graph.adjacency.indices, minlength=graph.num_nodes
+    )
+    order = np.argsort(degrees[neighbours], kind="stable")
+    rows, first = np.unique(rows[order], return_index=True)
+    found = np.full(len(nodes), -1)
+    found[rows] = _hashed_ids(graph)[neighbours[order[first]]]
+    return found
+
+
+def _neighbours(graph: OwnGraph, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a position in `nodes` and another node that has an edge with it, either way."""
+    rows, neighbours = (graph.adjacency[nodes] + graph.adjacency[:, nodes].T).nonzero()
+    other = neighbours != nodes[rows]
+    return rows[other], neighbours[other]
+
+
+def _hashed_ids(graph: OwnGraph) -> np.ndarray:
     assert graph.node_names is not None
-    labels = np.full(graph.num_nodes, -1)
-    if not model.labels:
-        return labels, []
+    return np.array([crc32(name.encode()) for name in graph.node_names])
+
+
+def known_labels(
+    model: Model, graph: OwnGraph, features: FeatureArray | None, new_ids: bool
+) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    """The labels [N] to use, or -1, with their task's table and notes on them."""
+    labels, table, notes = np.full(graph.num_nodes, -1), model.targets, []
+    if graph.labels is not None:
+        labels, table = _todays(model, graph)
+        notes = [f"these labels replace the model's {len(model.labels):,}"] * bool(model.labels)
+    elif model.labels and not new_ids:
+        labels = _stored(model, graph, features)
+        notes = [f"{(labels >= 0).sum():,} of the model's {len(model.labels):,} labels are used"]
+    count = (labels >= 0).sum()
+    if not count and not model.scaling:
+        raise ValueError(
+            f"the model propagates the labels of {len(model.labels):,} nodes, such as "
+            f"{next(iter(model.labels))!r}, and {graph.name} has none of them; "
+            f"pass {argument('labels')}"
+        )
+    if model.scaling and not model.calibration and 0 < 2 * count < len(model.labels):
+        raise ValueError(
+            f"the model was saved by an earlier release, and needs half of its "
+            f"{len(model.labels):,} labels or none, but {count:,} are here; train it again, or "
+            f"pass {argument('new_ids', True)} without {argument('labels')}"
+        )
+    return labels, table, notes
+
+
+def _todays(model: Model, graph: OwnGraph) -> tuple[np.ndarray, np.ndarray | None]:
+    assert graph.labels is not None and graph.class_names is not None
+    if model.task == REGRESSION:
+        return graph.labels, graph.targets
+    number = {name: at for at, name in enumerate(model.classes)}
+    if unknown := [name for name in graph.class_names if name not in number]:
+        raise ValueError(
+            f"the model does not know the labels {listing(unknown)}, only "
+            f"{listing(model.classes)}; train it again, or pass {argument('unlabelled', unknown)}"
+        )
+    numbers = [number[name] for name in graph.class_names]
+    if graph.targets is None:
+        return np.array([*numbers, -1])[graph.labels], None
+    table = np.zeros((len(graph.targets), len(number)), bool)
+    table[:, numbers] = graph.targets
+    return graph.labels, table
+
+
+def _stored(model: Model, graph: OwnGraph, features: FeatureArray | None) -> np.ndarray:
+    assert graph.node_names is not None
     place = {node: at for at, node in enumerate(model.labels)}
     # Version 2 wrote the id (1, 2) as [1, 2].
     place = {f"({node[1:-1]})": at for node, at in place.items() if node.startswith("[")} | place
+    if graph.sides and len(set(graph.node_names)) < graph.num_nodes:
+        raise ValueError(f"{graph.name} has two kinds of node that share ids; give each its own")
     places = np.array([place.get(node, -1) for node in graph.node_names])
     nodes = np.flatnonzero(places >= 0)
-    if features is not None and model.fingerprints is not None:
-        now, then = fingerprints(features[nodes]), model.fingerprints[places[nodes]]
-        same = np.isclose(now, then, atol=1e-4).sum()
-        if not len(nodes) or same < SAME_FEATURES * len(nodes):
-            return labels, [
-                f"this counts as another graph, so the model's labels are not used: {same:,} of "
-                f"its {len(model.labels):,} labelled nodes are here with the same id and features"
-            ]
-    if not len(nodes):
+    if len(nodes) and (change := _change(model, graph, features, nodes, places[nodes])):
+        none = f"{argument('new_ids', True)} if the ids mean other nodes"
         raise ValueError(
-            f"the model propagates the labels of {len(model.labels):,} nodes, such as "
-            f"{next(iter(model.labels))!r}, and {graph.name} has none of them"
+            f"{graph.name} may be unrelated to the model's graph: it has {len(nodes):,} of the "
+            f"{len(model.labels):,} labelled ids, but {change}; pass {argument('labels')} with "
+            f"the labels that hold today, or {none}"
         )
-    labels[nodes] = np.array(list(model.labels.values()))[places[nodes]]
-    return labels, [f"{len(nodes):,} of the model's {len(model.labels):,} labels are used"]
+    return np.array([*model.labels.values(), -1])[places]
+
+
+def _change(
+    model: Model,
+    graph: OwnGraph,
+    features: FeatureArray | None,
+    nodes: np.ndarray,
+    places: np.ndarray,
+) -> str | None:
+    """Why the `nodes` may not be those at `places` among the model's labels."""
+    if model.witnesses is not None:
+        then, (rows, neighbours) = model.witnesses[places], _neighbours(graph, nodes)
+        kept = np.count_nonzero(_hashed_ids(graph)[neighbours] == then[rows])
+        if 2 * kept < np.count_nonzero(then >= 0):
+            return "most of their edges have changed"
+    if features is not None and model.fingerprints is not None:
+        # A drift moves all nodes alike, whereas unrelated nodes differ by twice the variance.
+        then = model.fingerprints[places]
+        if np.var(fingerprints(features[nodes]) - then) > np.var(then) / 2 + 1e-8:
+            return "their features are not like the earlier ones"
+    return None

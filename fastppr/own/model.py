@@ -1,7 +1,8 @@
 """A trained model as plain arrays, and its file.
 
 The file is safetensors, which holds no code. Its metadata has `format`, `format_version` and, from
-version 3, `checksum`. The byte tensor `description` is JSON with everything that is not an array.
+version 3, `checksum`. The byte tensor `description` is JSON with everything that is not an array,
+and `classes` has the classes in their own type, as an Arrow record batch.
 Every version ever written must stay readable, and keep its meaning.
 """
 
@@ -14,19 +15,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import safetensors
 import safetensors.numpy
 import scipy.sparse as sp
 
 from fastppr._files import atomic_path
 from fastppr.own import version_1
-from fastppr.own.member import Member
+from fastppr.own.member import Calibration, Member
 from fastppr.own.outputs import check_output
 from fastppr.own.scaling import Scaling
 from fastppr.reading import Encoder
+from fastppr.reading.keywords import CLASSIFICATION, REGRESSION
 
 FORMAT, FORMAT_VERSION = "fastppr-model", 3
-_DESCRIBED = ("method", "classes", "directed", "labels", "label_type")
+_DESCRIBED = ("method", "classes", "directed", "labels", "task")
+_ARRAYS = ("fingerprints", "witnesses", "targets", "units")
 _SCALINGS: dict[str, type] = {"standard": Scaling, "version 1": version_1.FirstScaling}
 
 
@@ -34,8 +38,8 @@ _SCALINGS: dict[str, type] = {"standard": Scaling, "version 1": version_1.FirstS
 class Model:
     """A blend of `members`, with the way in which their features were read and scaled.
 
-    A model that spreads labels holds them, by node id. If it also has features, `fingerprints`
-    has a number for each of those nodes' features, which tells whether a graph is the same one.
+    A model that spreads labels holds them, by node id. `witnesses` and `fingerprints` have a
+    number for each of those nodes' edges and features, which show whether an id kept its meaning.
 
     >>> from fastppr import own
     >>> model = own.train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).model
@@ -47,19 +51,40 @@ class Model:
     classes: list[str]
     directed: bool
     members: list[Member]
-    labels: dict[str, int] = field(default_factory=dict)  # Node id to position in `classes`.
+    labels: dict[str, int] = field(
+        default_factory=dict
+    )  # Node id to position in `classes` or `targets`.
     encoder: Encoder | None = None
     scaling: Scaling | version_1.FirstScaling | None = None
     fingerprints: np.ndarray | None = None
     inputs: Sequence[Path] = ()  # These are not saved.
-    label_type: str = "string"  # Arrow's name for the type that the classes came in.
+    typed_classes: pa.ChunkedArray | None = None  # `classes` in the type that they came in.
+    calibration: Calibration | None = None  # Versions 1 and 2 have none, and no witnesses.
+    witnesses: np.ndarray | None = None
+    task: str = CLASSIFICATION
+    targets: np.ndarray | None = None  # These two are the table and the units of the other tasks.
+    units: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self}, holding {len(self.labels):,} labels>"
+
+    def __str__(self) -> str:
+        kind = (
+            "for regression" if self.task == REGRESSION else f"with {len(self.classes):,} classes"
+        )
+        return f"a model of {self.method}, {kind}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, atomically and never over an input."""
         check_output(path, self.inputs)
         description = {name: getattr(self, name) for name in _DESCRIBED}
         description["members"] = [vars(m) | {"weights": len(m.weights)} for m in self.members]
-        tensors = {"fingerprints": self.fingerprints}
+        description["calibration"] = self.calibration and vars(self.calibration)
+        tensors = {name: getattr(self, name) for name in _ARRAYS}
+        if self.typed_classes is not None:
+            batch = pa.record_batch({"class": self.typed_classes.combine_chunks()})
+            parts = {"classes.schema": batch.schema.serialize(), "classes": batch.serialize()}
+            tensors |= {name: np.frombuffer(part, np.uint8) for name, part in parts.items()}
         for number, member in enumerate(self.members):
             tensors |= {f"member.{number}.{at}": w for at, w in enumerate(member.weights)}
         if self.encoder and self.scaling:
@@ -118,9 +143,16 @@ def _read(tensors: dict[str, np.ndarray], version: int, path: str | os.PathLike[
 
 
 def _model_fields(description: dict[str, Any], tensors: dict[str, np.ndarray]) -> dict[str, Any]:
-    description = {"label_type": "string"} | description  # Version 2 has none.
+    description = {"task": CLASSIFICATION} | description  # Version 2 has none.
     fields = {name: description[name] for name in _DESCRIBED}
-    fields |= {"members": [], "fingerprints": tensors.get("fingerprints")}
+    fields |= {"members": []} | {name: tensors.get(name) for name in _ARRAYS}
+    if "classes" in tensors:
+        schema = pa.ipc.read_schema(pa.py_buffer(tensors["classes.schema"]))
+        batch = pa.ipc.read_record_batch(pa.py_buffer(tensors["classes"]), schema)
+        batch.validate(full=True)
+        fields["typed_classes"] = pa.chunked_array([batch.column(0)])
+    if description.get("calibration"):
+        fields["calibration"] = Calibration(**description["calibration"])
     for number, member in enumerate(description["members"]):
         weights = [tensors[f"member.{number}.{at}"] for at in range(member["weights"])]
         fields["members"].append(Member(**member | {"weights": weights}))
@@ -135,18 +167,23 @@ def _works(model: Model) -> bool:
     """Whether the labels name classes, and every member scores a graph of one node."""
     from fastppr.own.learn.inputs import Inputs
     from fastppr.own.learn.scoring import scores
+    from fastppr.own.learn.tasks import BY_NAME
 
     classes, features = len(model.classes), None
-    if not set(dict(model.labels).values()) <= set(range(classes)) or not model.members:
+    rows = classes if model.targets is None else len(model.targets)
+    if not set(dict(model.labels).values()) <= set(range(rows)) or not model.members:
         return False
-    if model.fingerprints is not None and model.fingerprints.shape != (len(model.labels),):
+    if any(
+        a is not None and len(a) != len(model.labels) for a in (model.fingerprints, model.witnesses)
+    ):
         return False
     try:
         if not np.isfinite([(m.factor, m.factor_without_labels) for m in model.members]).all():
             return False
         if model.encoder and model.scaling:
             features = model.scaling(np.ones((1, model.encoder.width), np.float32))
-        inputs = Inputs(sp.csr_array(np.ones((1, 1))), features, classes, "cpu")
+        task = BY_NAME[model.task](model.classes, model.targets, model.units)
+        inputs = Inputs(sp.csr_array(np.ones((1, 1))), features, task, "cpu")
         return all(scores(inputs, m, np.zeros(1, int)).shape == (1, classes) for m in model.members)
     except (RuntimeError, IndexError, ValueError):
         return False

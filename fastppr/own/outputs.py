@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastppr.own.table_writer import Names, write_table
 from fastppr.reading.cells import Cells, as_given
@@ -24,47 +24,90 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
             raise ValueError(f"cannot write {path}: that would replace the input {source}")
 
 
+class Evidence(NamedTuple):
+    """For each node: the position of a labelled node or -1, its label, and its PageRank."""
+
+    node: np.ndarray
+    label: np.ndarray
+    share: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Arrays [N] with an item for every node. `confidence` is the probability of its `label`.
+    """Arrays with an item for every node. A node whose label or value is known keeps it.
 
-    `probabilities` [N, classes] has a column for each of `classes`. After training, `held_out`
-    marks the nodes whose labels were hidden and then compared with these predictions. `node` and
-    `label` hold strings. `to_pandas` and Parquet files have them in the types that they came in.
+    `confidence` is the probability of `label`, and `probabilities` [N, classes] has a column for
+    each of `classes`. With several labels, `label` holds lists and there is no `confidence`. A
+    regression has `value` instead, and its 90% interval from `low` to `high`.
+
+    After training, `held_out` marks the nodes whose labels were hidden to test the model. There
+    `tested`, the probabilities and the interval are the prediction that was scored. The arrays hold
+    ids and labels as strings. `to_pandas` and Parquet files have the types that they came in.
 
     >>> from fastppr import own
     >>> predictions = own.train([("a", "b"), ("c", "d")], {"a": "red", "d": "blue"}).predictions
     >>> predictions.label.tolist()
     ['red', 'red', 'blue', 'blue']
     >>> predictions.to_pandas(probabilities=True).columns.tolist()
-    ['node', 'label', 'confidence', 'held_out', 'probability_red', 'probability_blue']
+    ['node', 'label', 'confidence', 'held_out', 'tested', 'probability_red', 'probability_blue']
     """
 
     node: np.ndarray
-    label: np.ndarray
-    confidence: np.ndarray
+    label: Any = None
+    confidence: Any = None
     notes: Sequence[str] = ()  # What was read, assumed and compared.
     inputs: Sequence[Path] = ()
     classes: Sequence[str] = ()
     probabilities: np.ndarray | None = None
     held_out: np.ndarray | None = None
     typed_ids: Sequence[Cells] = field(default=(), repr=False)
-    label_type: str = "string"
+    typed_classes: pa.ChunkedArray | None = None
+    tested: np.ndarray | None = None
+    value: Any = None
+    low: Any = None
+    high: Any = None
+    evidence: Sequence[Evidence] = ()  # what `explain` asked for, the strongest first
+
+    def __repr__(self) -> str:
+        return f"<predictions for {len(self.node):,} nodes; see .to_pandas() and .notes>"
+
+    def _typed(self, answers: np.ndarray) -> Cells:
+        """Values, labels, or lists of labels, which as text are joined by |."""
+        if self.value is not None:
+            return Cells.of(answers)
+        given = pa.array(answers.tolist())
+        lists = pa.types.is_list(given.type)
+        typed = text = (given.values if lists else given).cast(pa.string())
+        if self.typed_classes is not None:
+            places = pc.index_in(text, pa.array(self.classes))
+            typed = self.typed_classes.combine_chunks().take(places)
+        if lists:
+            typed, text = (
+                pa.ListArray.from_arrays(given.offsets, items, mask=given.is_null())
+                for items in (typed, text)
+            )
+            text = pc.binary_join(text, "|")
+        return Cells(pa.chunked_array([typed]), pa.chunked_array([text]))
 
     def _columns(self, probabilities: bool) -> dict[str, Cells | np.ndarray]:
-        labels = Cells(pa.chunked_array([self.label], pa.string()))
-        with suppress(ValueError, pa.ArrowException):  # Text gives back only the simple types.
-            labels = Cells(labels.text.cast(pa.type_for_alias(self.label_type)), labels.text)
-        columns: dict[str, Cells | np.ndarray] = {
-            "node": as_given(self.node, self.typed_ids),
-            "label": labels,
-            "confidence": self.confidence,
-        }
-        if self.held_out is not None:
-            columns["held_out"] = self.held_out
+        ids, answer = (
+            as_given(self.node, self.typed_ids),
+            "label" if self.value is None else "value",
+        )
+        columns: dict[str, Any] = {"node": ids, answer: self._typed(getattr(self, answer))}
+        for name in ("confidence", "low", "high", "held_out"):
+            if getattr(self, name) is not None:
+                columns[name] = getattr(self, name)
+        if self.tested is not None:
+            columns["tested"] = self._typed(self.tested)
+        for rank, (nodes, answers, shares) in enumerate(self.evidence, 1):
+            rows = pa.array(nodes, mask=nodes < 0)
+            columns[f"evidence_{rank}_node"] = Cells(ids.typed.take(rows), ids.text.take(rows))
+            columns[f"evidence_{rank}_{answer}"] = self._typed(answers)
+            columns[f"evidence_{rank}_share"] = Cells.of(shares)
         if probabilities:
             if self.probabilities is None:
-                raise ValueError("these predictions were made without probabilities")
+                raise ValueError("these predictions have no probabilities")
             names = (f"probability_{name}" for name in self.classes)
             columns |= zip(names, self.probabilities.T, strict=True)
         return columns
@@ -79,4 +122,4 @@ class Predictions:
         check_output(path, self.inputs)
         columns, rows = self._columns(probabilities).items(), np.arange(len(self.node))
         batch = {k: Names(v, rows) if isinstance(v, Cells) else v for k, v in columns}
-        write_table(path, [batch], CSV_DECIMALS)
+        write_table(path, [batch], CSV_DECIMALS if self.value is None else None)

@@ -81,7 +81,9 @@ def read_ids(table: Table, column: int, options: Options) -> Ids:
     return Ids(pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), distinct), given)
 
 
-def first_rows(table: Table, ids: pa.Array, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+def first_rows(
+    table: Table, ids: pa.Array, rows: np.ndarray, columns: list[int], advice: str = ""
+) -> np.ndarray:
     """Those of `rows` that are the first with their id. The others must repeat it in `columns`."""
     codes = ids.indices.take(rows)
     first = rows[np.asarray(pc.index_in(codes, codes))]
@@ -91,7 +93,7 @@ def first_rows(table: Table, ids: pa.Array, rows: np.ndarray, columns: list[int]
         text = table.columns[at].text
         if (again := first_true(pc.not_equal(text.take(rows), text.take(first)))) is not None:
             earlier, node = listing([text[first[again]]]), listing([ids[rows[again]]])
-            cause = f"contradicts {earlier} for the node {node}, which is listed again"
+            cause = f"contradicts {earlier} for the node {node}, which is listed again{advice}"
             raise table.fault(rows[again], at, cause)
     return rows[first == rows]
 

@@ -16,12 +16,14 @@ from fastppr.reading.cells import Cells, as_given
 from fastppr.reading.edges import Edges, ids_overlap, kept_apart
 from fastppr.reading.encoder import Encoder
 from fastppr.reading.ids import check_spelling
-from fastppr.reading.keywords import Options
+from fastppr.reading.keywords import CLASSIFICATION, MULTILABEL, REGRESSION, Options
 from fastppr.reading.leaks import refuse_copies
 from fastppr.reading.node_features import FeatureRows, for_nodes
 from fastppr.reading.node_labels import Labels
 from fastppr.reading.roles import is_path, read_roles
 from fastppr.reading.table import counts_up, listing
+
+MAX_CLASSES = 10_000  # More would need too much memory, which grows as nodes × classes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,14 @@ class OwnGraph(Dataset):
     encoder: Encoder | None = None  # how the features became numbers
     split: Split | None = None  # from `split_column`, or from the masks of a PyG `Data`
     typed_ids: Sequence[Cells] = ()  # the ids of each source that did not have them as text
-    label_type: str = "string"  # Arrow's name for what the labels came as
     sides: Sequence[Cells] = ()  # if bipartite, the ids of the sources and then of the targets
+    typed_classes: pa.ChunkedArray | None = None  # `class_names` in the type that they came in
+    task: str = CLASSIFICATION
+    # For the other tasks, `labels` holds row numbers of this: a value, or a mark for each class.
+    targets: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.num_nodes:,} nodes and {self.num_features:,} features>"
 
 
 def load(edges: Any, labels: Any = None, features: Any = None, **options: Any) -> OwnGraph:
@@ -85,6 +93,7 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
         node_names=ids.to_numpy(zero_copy_only=False),
         directed=options.directed,
         notes=notes,
+        task=options.task or CLASSIFICATION,
         inputs=[Path(path).resolve() for path in given.values() if is_path(path)],
         typed_ids=[source for source in sources if not source.came_as_text],
     )
@@ -93,8 +102,9 @@ def join(given: dict[str, Any], options: Options, encoder: Encoder | None = None
     if not features:
         return graph
     rows = for_nodes(features, ids, fitting=encoder is None)
-    if labels and graph.labels is not None:
-        refuse_copies(rows, graph.labels, labels.columns[0] if labels.columns else "")
+    if labels and graph.labels is not None and encoder is None:
+        name = labels.columns[0] if labels.columns else ""
+        refuse_copies(rows, graph.labels, name, graph.targets)
     encoder = rows.encoder
     names = np.array(encoder.feature_names, object) if encoder.named else None
     notes = [*graph.notes, *rows.notes, f"{encoder.width:,} features"]
@@ -195,19 +205,47 @@ def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
         if unused := np.count_nonzero(labels.parts[known] < 0):
             notes.append(f"{labels.origin}: labels in no part of the split are unused: {unused:,}")
         known = known & (labels.parts >= 0)
-    values, nodes = labels.values.filter(known), pc.index_in(labels.ids.filter(known), ids)
-    distinct = values.unique()
-    distinct = distinct.take(_natural_order(distinct))
-    names, classes = distinct.to_numpy(zero_copy_only=False), np.full(len(ids), -1, np.int64)
-    classes[nodes] = pc.index_in(values, distinct)
-    sizes = np.bincount(classes[classes >= 0])
-    shown = [f"{names[at]!r} ({sizes[at]:,})" for at in np.argsort(-sizes, kind="stable")[:20]]
-    note = f"{sizes.sum():,} labelled nodes in {len(names):,} classes: {', '.join(shown)}"
-    notes.append(note + (", ..." if len(names) > len(shown) else ""))
-    graph = replace(graph, labels=classes, class_names=names, label_type=str(labels.value_type))
+    nodes = pc.index_in(labels.ids.filter(known), ids).to_numpy()
+    typed = labels.typed[np.flatnonzero(known)]
+    if graph.task == REGRESSION:
+        numbers = typed.typed.to_numpy()
+        notes.append(f"{len(numbers):,} known values, from {numbers.min():g} to {numbers.max():g}")
+        graph = _with_targets(graph, nodes, 0, numbers, np.array(["value"], object))
+    else:
+        values = labels.values.filter(known)
+        distinct = values.unique()
+        distinct = distinct.take(_natural_order(distinct))
+        if len(distinct) > MAX_CLASSES:
+            raise ValueError(f"there may be {MAX_CLASSES:,} classes, got {len(distinct):,}")
+        names, classes = distinct.to_numpy(zero_copy_only=False), pc.index_in(values, distinct)
+        pairs = np.unique(nodes.astype(np.int64) * len(names) + classes.to_numpy())
+        notes.append(_class_summary(len(np.unique(nodes)), names, np.bincount(pairs % len(names))))
+        graph = replace(graph, typed_classes=typed[pc.index_in(distinct, values).to_numpy()].typed)
+        if graph.task == MULTILABEL:
+            graph = _with_targets(graph, nodes, classes, np.ones(len(nodes), bool), names)
+        else:
+            numbered = np.full(len(ids), -1, np.int64)
+            numbered[nodes] = classes
+            graph = replace(graph, labels=numbered, class_names=names)
     split = None
     if labels.parts is not None:
         parts = np.full(len(ids), -1)
         parts[nodes] = labels.parts[known]
         split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     return replace(graph, split=split, notes=notes)
+
+
+def _with_targets(
+    graph: OwnGraph, nodes: np.ndarray, columns: Any, values: np.ndarray, names: np.ndarray
+) -> OwnGraph:
+    labelled, rows = np.unique(nodes, return_inverse=True)
+    labels = np.full(graph.num_nodes, -1, np.int64)
+    targets = np.zeros((len(labelled), len(names)), values.dtype)
+    labels[nodes], targets[rows, columns] = rows, values
+    return replace(graph, labels=labels, targets=targets, class_names=names)
+
+
+def _class_summary(count: int, names: np.ndarray, sizes: np.ndarray) -> str:
+    shown = [f"{names[at]!r} ({sizes[at]:,})" for at in np.argsort(-sizes, kind="stable")[:20]]
+    note = f"{count:,} labelled nodes in {len(names):,} classes: {', '.join(shown)}"
+    return note + (", ..." if len(names) > len(shown) else "")

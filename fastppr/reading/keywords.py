@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from fastppr._arguments import argument
 
 ROLES = ("edges", "labels", "features", "ids")  # the last is a list of nodes, such as seeds
+TASKS = CLASSIFICATION, REGRESSION, MULTILABEL = "classification", "regression", "multilabel"
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 _CHOICES = {
     "edges": ("edge_columns",),
@@ -39,6 +40,7 @@ class Options:
     split_column: str | int | None = None  # of the labels: train, validation or test
     keep_columns: Sequence[str | int] = ()  # real features, although they give the labels away
     bipartite: bool | None = None  # sources and targets are two kinds of node, each with its ids
+    task: str | None = None  # one of TASKS; by default classification, if the labels look like it
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -57,6 +59,7 @@ class Options:
             ("no_header", self.no_header, ROLES),
             ("encoding", [entry.split("=")[0] for entry in self.encoding if "=" in entry], ROLES),
             ("separator", [self.separator], SEPARATORS),
+            ("task", [self.task], TASKS),
             ("decimal", [self.decimal], ("point", "comma")),
         ):
             if wrong := set(given) - {None, *allowed}:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from fastppr._arguments import argument
@@ -10,14 +11,25 @@ from fastppr.reading.node_features import FeatureRows
 from fastppr.reading.table import MANY, listing
 
 
-def refuse_copies(features: FeatureRows, classes: np.ndarray, label: str) -> None:
-    """`classes` [N] is -1 where unknown, and `label` is the name of its column."""
+def refuse_copies(
+    features: FeatureRows, classes: np.ndarray, label: str, targets: np.ndarray | None
+) -> None:
+    """`classes` [N] is -1 where unknown, and `label` is the name of its column.
+
+    If there are `targets`, then `classes` holds row numbers of those.
+    """
+
+    def copies(nodes: np.ndarray) -> list[str]:
+        if targets is None:
+            return _copies(features, nodes, classes, label)
+        return _in_step(features, nodes[:1000], targets[classes[nodes[:1000]]])
+
     nodes = np.flatnonzero(classes >= 0)
-    names = _copies(features, nodes, classes, label)
+    names = copies(nodes)
     # One empty cell would hide a copy, so the nodes that have none are tried by themselves.
     complete = nodes[features.values[:, features.encoder.gap_features].sum(axis=1)[nodes] == 0]
     if not names and len(nodes) / 2 <= len(complete) < len(nodes):
-        names = _copies(features, complete, classes, label)
+        names = copies(complete)
     if names:
         raise ValueError(
             f"{features.origin}: the labels can be read off the columns {listing(names)}; leave "
@@ -52,3 +64,18 @@ def _copies(features: FeatureRows, nodes: np.ndarray, classes: np.ndarray, label
             names.append(column.name)
     codes = np.unique(by_class[:, np.flatnonzero(suspect)].toarray(), axis=0) if names else ()
     return names if len(codes) == len(sizes) else []
+
+
+def _in_step(features: FeatureRows, nodes: np.ndarray, targets: np.ndarray) -> list[str]:
+    """The columns that order the nodes just as a target does, as its logarithm would."""
+
+    def ranks(values: np.ndarray) -> np.ndarray:
+        found = pd.DataFrame(values).rank().to_numpy() - (len(values) + 1) / 2
+        return found / np.linalg.norm(found, axis=0).clip(1e-9)
+
+    telling = targets[:, np.count_nonzero(targets != np.median(targets, axis=0), axis=0) >= MANY]
+    correlations = ranks(sp.csr_array(features.values[nodes]).toarray()).T @ ranks(telling)
+    suspect = (np.abs(correlations) > 1 - 1e-6).any(axis=1)
+    kept = {name.casefold() for name in features.vouched}
+    names = (column.name for column, places in features.encoder.places() if suspect[places].any())
+    return [name for name in names if name.casefold() not in kept]

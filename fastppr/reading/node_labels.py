@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
 from fastppr._arguments import argument
-from fastppr.reading import headings
+from fastppr.reading import headings, targets
 from fastppr.reading.cells import EMPTY, FAILED_FORMULAS, MISSING, Cells
 from fastppr.reading.ids import LINE_BREAK, check_spelling, first_rows, id_column, read_ids
-from fastppr.reading.keywords import Options
+from fastppr.reading.keywords import MULTILABEL, REGRESSION, Options
 from fastppr.reading.matrices import Matrix
-from fastppr.reading.numbers import is_number
-from fastppr.reading.table import MANY, Table, first_true, listing
+from fastppr.reading.table import Table, first_true
 
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2}
 
@@ -24,7 +24,7 @@ class Labels:
     origin: str
     ids: pa.Array
     values: pa.Array  # strings, empty where not known
-    value_type: pa.DataType  # what they came as
+    typed: Cells  # the same in the type that they came in, or for regression as float64
     notes: list[str]
     given: Cells | None = None  # a table's ids in their own type
     columns: tuple[str, ...] = ()  # the names of the label and the split, which are no features
@@ -37,30 +37,42 @@ def labels_from_table(table: Table, options: Options) -> Labels:
     if len({key, column, split}) < 3:
         choices = f"{argument('label_columns')} or {argument('split_column')}"
         raise ValueError(f"{choices} names one column twice")
-    ids, given = read_ids(table, key, options)
     roles = {"id": key, "label": column} | ({} if split is None else {"split": split})
     notes, used = table.describe(roles), list(roles.values())[1:]
-    values = _known_labels(table, column, options, notes)
+    if options.task == MULTILABEL:
+        table = targets.one_label_a_row(table, column)
+    ids, given = read_ids(table, key, options)
+    values, typed = _read(table, column, options, notes)
     parts = None if split is None else _parts(table, split)
-    first_rows(table, ids, np.flatnonzero(pc.not_equal(values, "")), used)
-    kind, names = table.columns[column].typed.type, tuple(table.names[at] for at in used)
-    return Labels(table.origin, ids.dictionary_decode(), values, kind, notes, given, names, parts)
+    several = "" if options.task else f"; for several labels, pass {argument('task', MULTILABEL)}"
+    single = used[1:] if options.task == MULTILABEL else used
+    first_rows(table, ids, np.flatnonzero(pc.not_equal(values, "")), single, several)
+    names = tuple(table.names[at] for at in used)
+    return Labels(table.origin, ids.dictionary_decode(), values, typed, notes, given, names, parts)
 
 
 def labels_from_matrix(matrix: Matrix, ids: pa.Array, options: Options) -> Labels:
     """One label for each of `ids`; None, NaN and -1 mark the unknown ones."""
     values, origin = matrix.values, matrix.origin
+    notes = [f"{origin}: an item for each of {len(ids):,} nodes, in order"]
+    if options.task == MULTILABEL:
+        marks = sp.coo_array(values) if values.ndim == 2 else None
+        if marks is None or not np.isin(np.nan_to_num(marks.data), (0, 1)).all():
+            raise ValueError(f"{origin}: expected a matrix of 0 and 1 with a column for each label")
+        rows, labels = marks.row[marks.data == 1], Cells.of(marks.col[marks.data == 1].astype(int))
+        return Labels(origin, ids.take(rows), labels.text.combine_chunks(), labels, notes)
     if not isinstance(values, np.ndarray) or values.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{origin}: expected one label for each node, got shape {values.shape}")
+        raise ValueError(
+            f"{origin}: expected one label for each node, got shape {values.shape}; for a column "
+            f"of 0 and 1 for each label, pass {argument('task', MULTILABEL)}"
+        )
     cells = Cells.of(values.reshape(-1))
-    if options.unlabelled is None and not cells.is_text:
+    if options.unlabelled is None and not cells.is_text and options.task != REGRESSION:
         if set(cells.text.unique().to_pylist()) - {""} == {"-1", "1"}:
             remedy = f"pass {argument('unlabelled', '')} if it is a class"
             raise ValueError(f"{origin}: -1 marks an unlabelled node; {remedy}")
         options = replace(options, unlabelled=["-1"])
-    notes = [f"{origin}: an item for each of {len(ids):,} nodes, in order"]
-    known = _known_labels(Table(origin, ["label"], [cells]), 0, options, notes)
-    return Labels(origin, ids, known, cells.typed.type, notes)
+    return Labels(origin, ids, *_read(Table(origin, ["label"], [cells]), 0, options, notes), notes)
 
 
 def with_masks(labels: Labels, masks: list[Matrix], nodes: pa.Array) -> Labels:
@@ -115,6 +127,13 @@ def _parts(table: Table, column: int) -> np.ndarray:
     return codes.fill_null(-1).to_numpy()
 
 
+def _read(table: Table, column: int, options: Options, notes: list[str]) -> tuple[pa.Array, Cells]:
+    if options.task != REGRESSION:
+        return _known_labels(table, column, options, notes), table.columns[column]
+    numbers = Cells.of(targets.numbers(table, column, options))
+    return numbers.text.combine_chunks(), numbers
+
+
 def _known_labels(table: Table, column: int, options: Options, notes: list[str]) -> pa.Array:
     """The labels, empty where not known. Those that are no classes are refused."""
     values = table.columns[column].text.combine_chunks()
@@ -125,7 +144,8 @@ def _known_labels(table: Table, column: int, options: Options, notes: list[str])
     classes = distinct.to_pylist()
     if not options.as_typed:
         subject = f"{table.origin}: the labels in {table.names[column]!r}"
-        _check_classes(subject, classes, sizes.to_numpy())
+        if options.task is None:
+            targets.check_classes(subject, classes, sizes.to_numpy(), _choice())
         check_spelling(distinct, f"{table.origin}: some labels")
         failed = pa.array([x for x in classes if x.casefold() in FAILED_FORMULAS], pa.string())
         table.refuse(pc.is_in(values, failed), column, "is the error of a formula; correct it")
@@ -138,19 +158,6 @@ def _known_labels(table: Table, column: int, options: Options, notes: list[str])
             raise table.fault(pc.index(values, marker).as_py(), column, cause)
         notes.append(f"{table.origin}: {marker!r} is a class; {remedy}")
     return values
-
-
-def _check_classes(subject: str, classes: list[str], sizes: np.ndarray) -> None:
-    numbers = [label for label in classes[:1000] if is_number(label)]
-    fractions = sum(re.search(r"[.,]\d*[1-9]", label) is not None for label in numbers)
-    alone = np.count_nonzero(sizes == 1)
-    if fractions >= MANY or (alone >= MANY and 2 * alone > sizes.sum()):
-        kind = "measurements" if 2 * len(numbers) > len(classes[:1000]) else "names"
-        raise ValueError(
-            f"{subject} look like {kind}, not classes: {len(classes):,} different values, such as "
-            f"{listing(classes, 3)}; choose a column with {_choice()}, or pass "
-            f"{argument('as_typed', True)}"
-        )
 
 
 def _stands_out(marker: str, others: list[str]) -> bool:

@@ -17,11 +17,7 @@ from fastppr.training.snapshots import Average
 from fastppr.training.stopping import EarlyStopping
 
 Batch = Callable[[], tuple[Tensor, Tensor]]  # Computes the logits [M, classes] and labels [M].
-
-
-def loss_of(logits: Tensor, labels: Tensor) -> Tensor:
-    """With `accuracy_of`, this is all that an epoch knows about what labels mean."""
-    return F.cross_entropy(logits, labels)
+Loss = Callable[[Tensor, Tensor], Tensor]  # The mean loss of such logits and labels.
 
 
 def accuracy_of(logits: Tensor, labels: Tensor) -> Tensor:
@@ -46,6 +42,7 @@ class Epoch:
         settings: Settings,
         rule: EarlyStopping,
         average: bool = False,
+        loss: Loss = F.cross_entropy,
     ) -> None:
         # A replay repeats one epoch exactly, so nothing in it may depend on the epoch's number.
         self.capturable = can_be_captured(model) and rule.every == 1 and not average
@@ -56,7 +53,7 @@ class Epoch:
         self._train = _training_batches(model, inputs, labels, train)
         self._stopping = [] if stopping is None else _batches(self.judged, inputs, labels, stopping)
         self._penalised = decayed_matrices(self.judged, settings.decay) if rule.penalised else []
-        self._weight_decay = settings.weight_decay
+        self._weight_decay, self._loss = settings.weight_decay, loss
 
     def __call__(self) -> Tensor:
         self._count += 1
@@ -70,7 +67,7 @@ class Epoch:
         count = len(self._train)
         for number in torch.randperm(count).tolist() if count > 1 else [0]:
             with torch.enable_grad():
-                loss = loss_of(*_computed(self._train[number]))
+                loss = self._loss(*_computed(self._train[number]))
             loss.backward()
             self._optimizer.step()
         if self._average:
@@ -82,7 +79,7 @@ class Epoch:
         self.judged.eval()
         parts = [_computed(batch) for batch in self._stopping]
         logits, labels = map(torch.cat, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
-        loss = loss_of(logits, labels)
+        loss = self._loss(logits, labels)
         for weight in self._penalised:
             flat = _widened(weight.flatten())
             loss.add_(flat.vdot(flat).real.to(loss.device), alpha=self._weight_decay / 2)

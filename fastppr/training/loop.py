@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fastppr._core.checks import node_selection
 from fastppr.settings import Settings
-from fastppr.training.epoch import Epoch
+from fastppr.training.epoch import Epoch, Loss
 from fastppr.training.schedule import block_length, captured, run_epochs
 from fastppr.training.snapshots import restore_snapshot, take_snapshot, tensors_of
 from fastppr.training.stopping import EarlyStopping
@@ -45,6 +45,7 @@ def fit(
     deadline: float = math.inf,
     average: bool = False,
     rule: EarlyStopping | None = None,
+    criterion: Loss = nn.functional.cross_entropy,
 ) -> Fit:
     """Train `model(*inputs)` in place, and leave it in evaluation mode with its best weights.
 
@@ -60,6 +61,7 @@ def fit(
         average: Whether to judge and keep a running mean of the last ten or so epochs' weights,
             which evens out the noise of dropout.
         rule: When to stop, in place of the rule that `settings` describes.
+        criterion: The mean loss of logits [M, classes] for the items [M] of `labels`.
 
     >>> import torch
     >>> from fastppr.settings import settings_for
@@ -85,7 +87,7 @@ def fit(
     rule = replace(rule or usual)  # The copy has seen no epoch.
     if any(map(nn.parameter.is_lazy, tensors_of(model).values())):
         predict(model, inputs)  # The first pass gives lazy parameters their shapes.
-    epoch = Epoch(model, inputs, labels, train, watched, settings, rule, average)
+    epoch = Epoch(model, inputs, labels, train, watched, settings, rule, average, criterion)
     step = captured(epoch, inputs, labels.device) if epoch.capturable else epoch
 
     results = run_epochs(step, epoch.judged, settings.max_epochs, block_length(model, rule.every))

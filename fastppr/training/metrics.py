@@ -39,11 +39,21 @@ def accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(predicted == labels))
 
 
-def _class_counts(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[3, classes that occur]: how often each is found, is predicted, and is the label."""
+def _all_counts(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[3, classes]: how often each is found, is predicted, and is the label.
+
+    Both arguments hold classes [M], or both hold boolean marks [M, classes].
+    """
+    if labels.ndim == 2:
+        return np.stack([predicted & labels, predicted, labels]).sum(axis=1)
     size = int(max(predicted.max(), labels.max())) + 1
     sets = labels[predicted == labels], predicted, labels
-    counts = np.stack([np.bincount(classes, minlength=size) for classes in sets])
+    return np.stack([np.bincount(classes, minlength=size) for classes in sets])
+
+
+def _class_counts(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The counts of the classes that occur."""
+    counts = _all_counts(predicted, labels)
     return counts[:, counts.any(axis=0)]
 
 
@@ -74,6 +84,29 @@ def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
     """The mean of the accuracies of the classes among `labels`."""
     hits, _, actual = _class_counts(predicted, labels)
     return float(np.mean(hits[actual > 0] / actual[actual > 0]))
+
+
+def micro_f1(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """The F1 score of all the classes' counts together."""
+    hits, claimed, actual = _all_counts(predicted, labels).sum(axis=1)
+    return float(2 * hits / (claimed + actual))
+
+
+def by_class(predicted: np.ndarray, labels: np.ndarray) -> dict[int, dict[str, float]]:
+    """The precision, recall and count of each class that occurs. 0 of 0 counts as 0."""
+    return {
+        at: {"precision": hits / max(claimed, 1), "recall": hits / max(count, 1), "count": count}
+        for at, (hits, claimed, count) in enumerate(_all_counts(predicted, labels).T.tolist())
+        if claimed or count
+    }
+
+
+def average_precision(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The mean, over the `positive` [M] cases, of the precision among all that score as high."""
+    at_least = [
+        len(s) - np.searchsorted(np.sort(s), scores[positive]) for s in (scores[positive], scores)
+    ]
+    return float(np.mean(at_least[0] / at_least[1]))
 
 
 def auc(probabilities: np.ndarray, labels: np.ndarray) -> float:

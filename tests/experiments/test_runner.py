@@ -128,7 +128,8 @@ OWN = Path(__file__).parent / "own_0_2"
 @pytest.mark.parametrize(
     ("flags", "repeated"),
     [
-        ("--models gat label-propagation --epochs 5", False),
+        ("--models gat --epochs 5", False),
+        ("--models label-propagation", True),
         ("--models gat --epochs 5 --decay first", True),
         ("--models auto", True),
     ],

@@ -3,6 +3,7 @@
 import gzip
 import json
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
@@ -63,11 +64,22 @@ def test_train_save_and_predict_agree(cli, model):
     assert cli(f"predict model {files} b.csv")[0] == 0
     trained, again = (pd.read_csv(name, dtype=str, na_filter=False) for name in ("a.csv", "b.csv"))
     classes = ["probability_NA", "probability_007", "probability_=1+1"]
-    assert trained.columns.tolist() == ["node", "label", "confidence", "held_out", *classes]
+    assert trained.columns.tolist() == [
+        "node",
+        "label",
+        "confidence",
+        "held_out",
+        "tested",
+        *classes,
+    ]
     assert trained.label.tolist() == [label.replace("=", "'=") for label in TRUTH.values()]
-    assert trained.confidence.equals(trained[classes].max(axis=1))
     rest = trained.pop("held_out") == "false"
     assert rest.sum() == SIZE - 15
+    assert trained.pop("tested").equals(trained.label.mask(rest, ""))
+    assert trained.confidence[rest].equals(trained[classes].max(axis=1)[rest])
+    assert set(trained.confidence[:75]) == {"1.0000"}
+    if model not in ("", "auto", PROPAGATION):  # A named model holds no labels.
+        rest[:75] = False
     pd.testing.assert_frame_equal(trained[rest], again[rest])
 
 
@@ -220,6 +232,8 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
         ([date(2024, 1, day) for day in (1, 2, 3, 4)], [date(2020, 1, 1), date(2021, 1, 1)]),
         ([UUID(int=2**127 + at) for at in range(4)], [0.5, 2.0]),
         ([(0, 0), (0, 1), (1, 0), (1, 1)], ["a", "b"]),
+        ([1, 2, 3, 4], [Decimal("1.5"), Decimal("2.5")]),
+        ([1, 2, 3, 4], [pd.Timestamp(year, 1, 1, tz="UTC") for year in (2020, 2021)]),
     ],
 )
 def test_ids_and_labels_come_back_as_they_came(tmp_path, ids, classes):
@@ -314,9 +328,9 @@ def test_the_origin_of_a_measurement_among_counts_changes_nothing(tmp_path):
         result = own.train(EDGES, LABELS, frame, **QUICK)
         assert "60 are scaled as counts" in "".join(result.predictions.notes)
         result.model.save(tmp_path / "model")
-        return result.predictions.confidence, own.predict(
+        return result.predictions.confidence[75:], own.predict(
             tmp_path / "model", EDGES, frame
-        ).confidence
+        ).confidence[75:]
 
     trained, saved = confidence(100)
     np.testing.assert_array_equal(saved, trained)
@@ -333,7 +347,7 @@ def test_predict_finds_feature_columns_by_name():
     result = own.train(EDGES, LABELS, frame, **QUICK)
     shuffled = frame.assign(note="text")[["note", "constant", "age", "income"]][::-1]
     again = own.predict(result.model, EDGES, shuffled.rename(columns=str.upper))
-    np.testing.assert_array_equal(again.confidence, result.predictions.confidence)
+    np.testing.assert_array_equal(again.confidence[75:], result.predictions.confidence[75:])
     for other, message in (
         (frame.drop(columns="age"), "no column 'age'"),
         (None, "pass features="),

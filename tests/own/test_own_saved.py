@@ -117,3 +117,16 @@ def test_a_model_with_a_changed_byte_is_refused(tmp_path):
         (tmp_path / "model").write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             own.Model.load(tmp_path / "model")
+
+
+# Together these have a member of every kind that version 3 added. Never write them again.
+THIRD = Path(__file__).parent / "version_3"
+
+
+@pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
+def test_version_3_files_keep_their_meaning(task):
+    found = own.predict(
+        THIRD / f"{task}.safetensors", SECOND / "edges.csv", SECOND / "features.csv"
+    )
+    found = found.high if task == "regression" else found.probabilities[:, 0]
+    np.testing.assert_allclose(found, pd.read_csv(THIRD / "expected.csv")[task], atol=1e-4)

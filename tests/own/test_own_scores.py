@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from fastppr.own.holdout import hold_out, score, validation_folds, without
+from fastppr.own.holdout import hold_out, validation_folds, without
+from fastppr.own.scores import of_classes
 from fastppr.training.metrics import calibration_error, wilson_interval
 
 
@@ -26,7 +27,9 @@ def test_the_splits_are_disjoint_and_leave_every_class_to_train_on(classes, seed
 
 
 def test_scores_expose_a_model_that_only_names_the_commonest_class():
-    held_out = score(np.tile([0.8, 0.1, 0.1], (20, 1)), np.array([0] * 18 + [1] * 2), 0)
+    held_out = of_classes(
+        np.tile([0.8, 0.1, 0.1], (20, 1)), np.array([0] * 18 + [1] * 2), 0, "abcde"
+    )
     assert (held_out.count, held_out.accuracy, held_out.majority_accuracy) == (20, 0.9, 0.9)
     assert (held_out.balanced_accuracy, held_out.untested_classes, held_out.auc) == (0.5, 1, None)
     assert held_out.interval == pytest.approx((0.699, 0.972), abs=1e-3)
@@ -37,9 +40,15 @@ def test_f1_and_auc_are_those_of_scikit_learn():
     rng = np.random.default_rng(0)
     second = rng.random(200).round(1)
     truth = (rng.random(200) < second**2).astype(int)
-    held_out = score(np.column_stack([1 - second, second]), truth, 0)
+    held_out = of_classes(np.column_stack([1 - second, second]), truth, 0, "abcde")
     assert held_out.auc == pytest.approx(metrics.roc_auc_score(truth, second))
     assert held_out.f1 == pytest.approx(metrics.f1_score(truth, second > 0.5, average="macro"))
+    assert held_out.average_precision == pytest.approx(
+        metrics.average_precision_score(truth, second)
+    )
+    expected = np.transpose(metrics.precision_recall_fscore_support(truth, second > 0.5))
+    found = [list(held_out.by_class[name].values()) for name in "ab"]
+    np.testing.assert_allclose(found, expected[:, [0, 1, 3]])
     assert f"macro F1 {held_out.f1:.1%}; AUC {held_out.auc:.3f}" in str(held_out)
 
 
@@ -50,7 +59,7 @@ def test_too_much_and_too_little_confidence_do_not_cancel():
 
 def test_scores_count_a_class_that_is_only_predicted_as_scikit_learn_does():
     truth, predicted = np.array([0, 0, 0, 1, 1, 4]), np.array([0, 0, 2, 1, 0, 1])
-    held_out = score(np.eye(5)[predicted], truth, 0)
+    held_out = of_classes(np.eye(5)[predicted], truth, 0, "abcde")
     assert held_out.f1 == pytest.approx(metrics.f1_score(truth, predicted, average="macro"))
     assert held_out.balanced_accuracy == pytest.approx((2 / 3 + 1 / 2 + 0) / 3)
     assert held_out.untested_classes == 2

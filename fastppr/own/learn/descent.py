@@ -20,6 +20,9 @@ FIXED_EPOCHS, MOST_EPOCHS = 40, 200
 RULE = training.EarlyStopping(12, watch_accuracy=False, every=4, margin=0.005, penalised=False)
 # After this many epochs, a network that makes this many times the best one's errors is stopped.
 TRIAL_EPOCHS, HOPELESS = 20, 1.5
+# The deep network learns more slowly, and for longer.
+DEEP_RATE, DEEP_EPOCHS, DEEP_TRIAL_EPOCHS = 0.01, 400, 100
+DEEP_RULE = replace(RULE, patience=50, every=10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,9 @@ class Descent:
         if len(lesson.stopping) < FEWEST_TO_STOP_BY:
             return self._train(network, lesson, FIXED_EPOCHS, LEARNING_RATE)
         least_accuracy = 0.99 - HOPELESS * lesson.error_to_beat
+        if self.kind == "deep":
+            rule = replace(DEEP_RULE, floor=(DEEP_TRIAL_EPOCHS, 1 - lesson.error_to_beat))
+            return self._train(network, lesson, DEEP_EPOCHS, DEEP_RATE, rule)
         rule = replace(RULE, floor=(TRIAL_EPOCHS, least_accuracy))
         return self._train(network, lesson, MOST_EPOCHS, LEARNING_RATE, rule)
 
@@ -76,7 +82,9 @@ class Descent:
         def resume(member: Member) -> Member:
             network = networks.restore(member, self.inputs, self.feature_dropout)
             epochs = max(member.settings["epochs"] // 4, 8)
-            return self._train(network, lesson, epochs, LEARNING_RATE / 3)
+            return self._train(
+                network, lesson, epochs, (DEEP_RATE if self.kind == "deep" else LEARNING_RATE) / 3
+            )
 
         return [member if lesson.overdue else resume(member) for member in members]
 
@@ -107,6 +115,7 @@ class Descent:
             deadline=lesson.deadline,
             average=True,
             rule=rule,
+            criterion=self.inputs.task.loss,
         )
         weights = [self.inputs.centre, *networks.weights_of(network)]
         return Member(self.kind, {"epochs": fitted.best_epoch}, weights)

@@ -11,10 +11,13 @@ import fastppr
 from fastppr import Graph, SparseFeatures, training
 from fastppr.data.dataset import FeatureArray
 from fastppr.models.mlp import Features
+from fastppr.own.learn.tasks import Task
+from fastppr.own.scaling import dense
 from fastppr.training.protocol import prepared_features
 
 # Training on few labels looks at this many nodes for each label, and at no fewer than the least.
 NODES_PER_LABEL, LEAST_NODES = 20, 3000
+NARROW = 64
 
 
 class Inputs:
@@ -24,12 +27,13 @@ class Inputs:
     """
 
     def __init__(
-        self, adjacency: sp.csr_array, features: FeatureArray | None, classes: int, device: str
+        self, adjacency: sp.csr_array, features: FeatureArray | None, task: Task, device: str
     ) -> None:
         self.adjacency = adjacency.astype(np.float64)
         if adjacency.nnz:  # An added loop then weighs as much as a usual edge.
             self.adjacency.data /= np.median(self.adjacency.data)
-        self.features, self.classes = features, classes
+        self.features, self.task, self.classes = features, task, task.width
+        self._summaries: dict[bytes, Tensor] = {}
         self.nodes = adjacency.shape[0]
         self.width = 0 if features is None else features.shape[1]
         self.device = training.usable_device(device)
@@ -50,6 +54,11 @@ class Inputs:
     def sparse(self) -> bool:
         return isinstance(self.x, SparseFeatures)
 
+    @property
+    def narrow(self) -> bool:
+        """Whether the features are a table of a few columns, rather than words or none."""
+        return 0 < self.width <= NARROW
+
     @cached_property
     def graph(self) -> Graph:
         """With loops and symmetric normalisation, as in APPNP."""
@@ -66,6 +75,31 @@ class Inputs:
         mean = [] if self.features is None else self.features.mean(axis=0)
         return np.asarray(mean, np.float32)
 
+    def mean(self, h: Tensor) -> Tensor:
+        return fastppr.propagate(h, self.means, (0.0, 1.0))
+
+    def seeds(self, labels: np.ndarray, weights: np.ndarray) -> Tensor:
+        """[N, width + 1]: each labelled node's targets and a 1, times its weight. Elsewhere 0."""
+        known = np.flatnonzero(labels >= 0)
+        targets = self.task.targets(self.tensor(labels[known]))
+        seeds = targets.new_zeros(self.nodes, self.classes + 1)
+        rows = torch.nn.functional.pad(targets, (0, 1), value=1) * self.tensor(weights[:, None])
+        return seeds.index_copy_(0, self.tensor(known), rows)
+
+    def summaries(self, columns: np.ndarray) -> Tensor:
+        """Each node's degree, number of features and `columns`, and statistics of those nearby."""
+        if (key := columns.tobytes()) not in self._summaries:
+            own = self.log_degree[:, None]
+            if self.features is not None:
+                filled = np.log1p(np.ravel((self.features != 0).sum(axis=1)))
+                values = np.column_stack([filled, dense(self.features[:, columns])])
+                own = torch.cat([own, self.tensor(values)], 1)
+            near, degree = self.mean(own), self.log_degree.expm1()[:, None]
+            variance, smoothed = self.mean(own**2) - near**2, fastppr.appnp(own, self.graph)
+            parts = [own, near, self.mean(near), variance, smoothed, (near * degree).asinh()]
+            self._summaries[key] = torch.cat(parts, 1)
+        return self._summaries[key]
+
     def near(self, seeds: np.ndarray) -> tuple["Inputs", np.ndarray]:
         """The part of the graph that matters most to the nodes `seeds`, and its nodes' ids."""
         size = max(NODES_PER_LABEL * len(seeds), LEAST_NODES)
@@ -77,6 +111,6 @@ class Inputs:
         visits = fastppr.appnp(torch.from_numpy(start), walks, 10, 0.3).numpy() + start
         kept = np.sort(np.argsort(-visits[:, 0], kind="stable")[:size])
         features = None if self.features is None else self.features[kept]
-        part = Inputs(self.adjacency[kept][:, kept], features, self.classes, str(self.device))
+        part = Inputs(self.adjacency[kept][:, kept], features, self.task, str(self.device))
         part.log_degree = self.log_degree[self.tensor(kept)]
         return part, kept

@@ -13,10 +13,8 @@ from torch import nn
 from fastppr import models
 from fastppr.models import small
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.member import Member
+from fastppr.own.member import READ_LABELS, Member
 from fastppr.settings import Settings
-
-READS_LABELS = "hops"  # the one network whose scores depend on the labels that it is shown
 
 
 def build(kind: str, inputs: Inputs, centre: np.ndarray, feature_dropout: float = 0.0) -> nn.Module:
@@ -33,6 +31,8 @@ def build(kind: str, inputs: Inputs, centre: np.ndarray, feature_dropout: float 
             network = small.NeighbourMeans(torch.tensor(centre), inputs.classes)
         case "hops":
             network = small.Hops(torch.tensor(centre), inputs.classes)
+        case "deep":
+            network = small.Deep(torch.tensor(centre), inputs.classes)
         case _:
             raise ValueError(f"there is no kind of member {kind!r}")
     return network.to(inputs.device, torch.float32)
@@ -46,10 +46,10 @@ def arguments(kind: str, inputs: Inputs, labels: np.ndarray | None = None) -> tu
     """What a network is called with. It may read the `labels` [N] that are not -1."""
     if kind == "neighbour means":
         return inputs.x, inputs.means, inputs.log_degree
-    if kind == READS_LABELS:
+    if kind in READ_LABELS:
         assert labels is not None
         known = np.flatnonzero(labels >= 0)
-        shown = inputs.tensor(known), inputs.tensor(labels[known])
+        shown = inputs.tensor(known), inputs.task.targets(inputs.tensor(labels[known]))
         return inputs.x, inputs.means, inputs.log_degree, *shown
     return inputs.x, inputs.graph
 

@@ -35,7 +35,8 @@ class Ridge:
         rows = self.inputs.tensor(np.searchsorted(self.known, lesson.train))
         gram, classes = self._gram(lesson)[rows][:, rows].double(), self.inputs.classes
         labels = self.inputs.tensor(lesson.labels[lesson.train])
-        targets = torch.nn.functional.one_hot(labels, classes).double() - 1 / classes
+        targets = self.inputs.task.targets(labels).double()
+        targets -= self.inputs.task.expected(targets.new_zeros(1, classes))
         # Each row of Z counts as if it had length 1, so that hubs do not decide the fit.
         lengths = gram.diag().sqrt()[:, None]
         gram = gram / lengths / lengths.T

@@ -1,4 +1,4 @@
-"""From members to probabilities."""
+"""From members to the scores of their blend."""
 
 from collections.abc import Sequence
 
@@ -7,35 +7,62 @@ import torch
 from torch import Tensor
 
 from fastppr import training
-from fastppr.own.learn import networks, propagation
+from fastppr.own.learn import networks, propagation, tables
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.member import Member
+from fastppr.own.learn.trust import reach
+from fastppr.own.member import Calibration, Member
 
 
 @torch.no_grad()
-def scores(inputs: Inputs, member: Member, labels: np.ndarray) -> Tensor:
-    """A member's scores [N, classes], given the `labels` [N] that are not -1.
+def scores(
+    inputs: Inputs, member: Member, labels: np.ndarray, rows: np.ndarray | None = None
+) -> Tensor:
+    """A member's scores at the nodes `rows`, or at all, given the `labels` [N] that are not -1.
 
     They mean nothing at the nodes whose labels are given.
     """
     match member.kind:
+        case "linear" | "boosted trees" | "shared trees" | "forest":
+            return tables.scores(inputs, member, labels, rows)
         case "propagation":
-            return propagation.scores(inputs, member, labels)
+            found = propagation.scores(inputs, member, labels)
         case "clamped propagation":
-            return propagation.clamped_scores(inputs, member, labels)
+            found = propagation.clamped_scores(inputs, member, labels)
         case "constant":
-            return inputs.tensor(member.weights[0]).expand(inputs.nodes, inputs.classes)
-    network = networks.restore(member, inputs)
-    return training.predict(network, networks.arguments(member.kind, inputs, labels))
+            found = inputs.tensor(member.weights[0]).expand(inputs.nodes, inputs.classes)
+        case _:
+            network = networks.restore(member, inputs)
+            found = training.predict(network, networks.arguments(member.kind, inputs, labels))
+    return found if rows is None else found[inputs.tensor(rows)]
 
 
-def probabilities(inputs: Inputs, members: Sequence[Member], labels: np.ndarray) -> np.ndarray:
-    """The blend's probabilities [N, classes]."""
-    total = torch.zeros(inputs.nodes, inputs.classes, device=inputs.device)
-    labelled = (labels >= 0).any()
-    for member in members:
-        if factor := member.factor if labelled else member.factor_without_labels:
-            total.add_(scores(inputs, member, labels), alpha=factor)
-    if not total.isfinite().all():
-        raise ValueError("the scores overflowed: some features or weights are far too large")
-    return total.softmax(1).cpu().numpy()
+def predicted(
+    inputs: Inputs, members: Sequence[Member], calibration: Calibration | None, labels: np.ndarray
+) -> np.ndarray:
+    """The task's outcome for each node.
+
+    A model from before there was a `calibration` trusts labels everywhere if there are any.
+    """
+    reaches = np.full(inputs.nodes, float((labels >= 0).any()))
+    if calibration and reaches.any():
+        reaches = reach(inputs, labels)
+    calibration = calibration or Calibration()
+    trust, boldness, margins = calibration.at(reaches)
+
+    def blended(factors: list[float], shown: np.ndarray) -> Tensor:
+        total = inputs.tensor(np.zeros((inputs.nodes, inputs.classes)))
+        for member, factor in zip(members, factors, strict=True):
+            if factor:
+                total.add_(scores(inputs, member, shown), alpha=factor)
+        if not total.isfinite().all():
+            raise ValueError("the scores overflowed: some features or weights are far too large")
+        return total
+
+    expected = inputs.task.expected
+    labelled = blended([m.factor if trust.any() else 0.0 for m in members], labels)
+    found = expected(inputs.tensor(boldness[:, None]) * labelled)
+    if (trust < 1).any():
+        alone = blended([m.factor_without_labels for m in members], np.full_like(labels, -1))
+        found = expected(alone).lerp(found, inputs.tensor(trust[:, None]))
+    found = found.lerp(expected(0 * found[:1]), calibration.doubt)
+    return inputs.task.outcome(found.cpu().numpy(), margins)

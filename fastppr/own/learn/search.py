@@ -3,22 +3,22 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from fastppr.own.choice import Choice
-from fastppr.own.holdout import without
-from fastppr.own.learn import blend
+from fastppr.own.holdout import only, without
+from fastppr.own.learn import trust
+from fastppr.own.learn.blend import Judge, spread
 from fastppr.own.learn.candidate import Candidate, Lesson
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.learn.networks import READS_LABELS
-from fastppr.own.learn.portfolio import candidates
+from fastppr.own.learn.portfolio import candidates, shows_promise
 from fastppr.own.learn.scoring import scores
-from fastppr.own.member import Compared, Member
+from fastppr.own.member import Calibration, Compared, Member
 from fastppr.settings import AUTO, MODELS
 
 COMPARING = 0.75  # Comparing may take this share of the time limit, and extending the rest.
@@ -40,15 +40,11 @@ class _Attempt:
     """A candidate's members, one for each fold, and their scores on the folds they did not see."""
 
     candidate: Candidate
-    members: list[Member] = field(default_factory=list)
-    scores: list[np.ndarray] = field(default_factory=list)
-    scores_without_labels: list[np.ndarray] = field(default_factory=list)
+    members: list[Member]
+    scores: np.ndarray
+    scores_without_labels: np.ndarray
     factor: float = 0.0
     factor_without_labels: float = 0.0
-
-    def accuracy(self, answers: np.ndarray) -> float | None:
-        right = np.concatenate(self.scores).argmax(1) == answers
-        return float(right.mean()) if len(right) else None
 
 
 class Search:
@@ -71,32 +67,21 @@ class Search:
         self._bar, self._on_epoch = bar, on_epoch
         self._candidates = candidates(inputs, choice, known)
         self._attempts: list[_Attempt] = []
-        self._offset: list[Member] = []
+        self.calibration = Calibration()
+        self.validated = 0  # how many labels the candidates were judged by
         self.compared: list[Compared] = []
-        self.notes: list[str] = []
 
     def compare(self, labels: np.ndarray, folds: list[np.ndarray]) -> list[Member]:
         """The chosen members. Each has seen the `labels` [N] outside one of the `folds`."""
         folds = folds[:1] if self._choice.model in MODELS else folds
-        answers = labels[np.concatenate(folds)]
-        end = self._start + COMPARING * self._seconds
+        task, end = self._inputs.task, self._start + COMPARING * self._seconds
+        judge = Judge(task, labels[np.concatenate(folds)], task.prior(labels[labels >= 0]))
+        self.validated = len(judge.answers)
         self._bar.reset(len(self._candidates) * len(folds) + 1)
-        for position, candidate in enumerate(self._candidates):
-            if position and time.monotonic() > end:
-                break
-            # A candidate may take half the time that is left, and the last one all of it.
-            last = candidate is self._candidates[-1]
-            seconds = (end - time.monotonic()) / (1 if last else 2)
-            errors = [1 - (attempt.accuracy(answers) or 0) for attempt in self._attempts]
-            with suppress(TimeoutError):
-                self._attempts.append(
-                    self._try(candidate, labels, folds, seconds, min([1, *errors]))
-                )
-        if self._choice.model == AUTO:
-            self._blend(labels, answers)
-        else:
-            self._keep_best(answers)
-        self._report(answers)
+        for candidate in self._candidates:
+            self.compared.append(self._judged(candidate, labels, folds, judge, end))
+        self._blend(judge)
+        self._calibrate(labels, folds, judge)
         return self._members()
 
     def extend(self, labels: np.ndarray) -> list[Member]:
@@ -116,61 +101,104 @@ class Search:
         if self._on_epoch is not None:
             self._on_epoch()
 
-    def _try(
+    def _judged(
         self,
         candidate: Candidate,
         labels: np.ndarray,
         folds: list[np.ndarray],
-        seconds: float,
-        error_to_beat: float,
+        judge: Judge,
+        end: float,
+    ) -> Compared:
+        """Try the candidate, unless it shows no promise or cannot finish before the `end`."""
+        if not shows_promise(candidate, self.compared, len(folds)):
+            return Compared(candidate.name, None, remark="not tried, as it showed no promise")
+        late = Compared(candidate.name, None, remark="not tried in the time limit")
+        if self._attempts and time.monotonic() > end:
+            return late
+        # A candidate may take half the time that is left, and the last one all of it.
+        seconds = (end - time.monotonic()) / (1 if candidate is self._candidates[-1] else 2)
+        try:
+            attempt = self._try(candidate, labels, folds, seconds)
+        except TimeoutError:
+            return late
+        self._attempts.append(attempt)
+        skill = judge.skill(judge.calibrated(attempt.scores))
+        remark = "not judged" if skill is None else ""
+        return Compared(candidate.name, judge.accuracy(attempt.scores), 0.0, remark, skill)
+
+    def _try(
+        self, candidate: Candidate, labels: np.ndarray, folds: list[np.ndarray], seconds: float
     ) -> _Attempt:
         self._bar.set_description(candidate.name)
-        attempt, start = _Attempt(candidate), time.monotonic()
+        error_to_beat = min([1.0, *(1 - (other.accuracy or 0) for other in self.compared)])
+        start, members, found, alone = time.monotonic(), [], [], []
         for number, fold in enumerate(folds, 1):
             shown, deadline = without(labels, fold), start + seconds * number / len(folds)
             lesson = Lesson(
                 shown, fold, labels[fold], deadline, error_to_beat, self._tick, start + seconds
             )
-            attempt.members.append(member := candidate.learn(lesson))
-            found = alone = self._scores(member, shown, fold)
-            if member.kind == READS_LABELS and self._inputs.width:
-                alone = self._scores(member, np.full_like(shown, -1), fold)
-            attempt.scores.append(found)
-            attempt.scores_without_labels.append(alone)
+            members.append(member := candidate.learn(lesson))
+            found.append(self._scores(member, shown, fold))
+            differs = member.reads_labels and member.factor_without_labels and self._inputs.width
+            none = np.full_like(shown, -1)
+            alone.append(self._scores(member, none, fold) if differs else found[-1])
             self._bar.update()
-        return attempt
+        return _Attempt(candidate, members, np.concatenate(found), np.concatenate(alone))
 
     def _scores(self, member: Member, shown: np.ndarray, fold: np.ndarray) -> np.ndarray:
-        return scores(self._inputs, member, shown)[self._inputs.tensor(fold)].cpu().numpy()
+        return scores(self._inputs, member, shown, fold).cpu().numpy()
 
-    def _blend(self, labels: np.ndarray, answers: np.ndarray) -> None:
-        """Find one blend for this graph, and one for graphs that have none of its labels."""
-        offset = np.log1p(np.bincount(labels[labels >= 0], minlength=self._inputs.classes))
-        offset -= offset.mean()
-        attempts = self._attempts
-        factors, extra = _factors(attempts, answers, offset)
+    def _blend(self, judge: Judge) -> None:
+        """Find one blend for nodes that labels reach, and one for those that they do not."""
+        attempts, prior = self._attempts, judge.prior
+        if self._choice.model != AUTO:  # A model that the user named stays as it is.
+            judge = replace(judge, prior=0 * prior)
+            attempts = [min(attempts, key=lambda a: judge.calibrated(a.scores).sum())]
+        factors, extra = _weighed(judge, attempts, [a.scores for a in attempts])
         for attempt, factor in zip(attempts, factors, strict=True):
             attempt.factor = factor
-        alone = [attempt for attempt in attempts if attempt.members[0].factor_without_labels]
-        extra_alone = 1.0
+        alone, extra_alone = [a for a in attempts if a.members[0].factor_without_labels], 1.0
         if alone and self._inputs.width:
-            factors, extra_alone = _factors(alone, answers, offset, with_labels=False)
+            factors, extra_alone = _weighed(judge, alone, [a.scores_without_labels for a in alone])
             for attempt, factor in zip(alone, factors, strict=True):
                 attempt.factor_without_labels = factor
-        self._offset = [Member("constant", {}, [offset.astype(np.float32)], extra, extra_alone)]
+        self._prior = Member("constant", {}, [prior.astype(np.float32)], extra, extra_alone)
+        sizes = {a.candidate.name: a.factor * spread(a.scores) for a in attempts}
+        total = sum(sizes.values())
+        self.compared = [replace(c, share=sizes.get(c.name, 0) / total) for c in self.compared]
 
-    def _keep_best(self, answers: np.ndarray) -> None:
-        """Keep the candidate that makes the answers likeliest once it is calibrated."""
-        flat, least = np.zeros(self._inputs.classes), math.inf
-        for attempt in self._attempts:
-            (factor,), _ = _factors([attempt], answers, flat)
-            if (loss := blend.loss(factor * np.concatenate(attempt.scores), answers)) < least:
-                best, best_factor, least = attempt, factor, loss
-        best.factor = best_factor
-        best.factor_without_labels = best_factor * best.members[0].factor_without_labels
+    def _calibrate(self, labels: np.ndarray, folds: list[np.ndarray], judge: Judge) -> None:
+        """Score the folds again with ever fewer labels shown, to see how far labels help."""
+        inputs, attempts, prior = self._inputs, self._attempts, self._prior
+        if self._choice.model in MODELS:  # It reads no labels, so their reach must not matter.
+            labels = np.full_like(labels, -1)
+        reading = [a for a in attempts if a.factor and a.members[0].reads_labels]
+        fixed = sum(a.factor * a.scores for a in attempts if a not in reading)
+        fixed = fixed + np.tile(prior.factor * judge.prior, (self.validated, 1))
+        alone = sum(a.factor_without_labels * a.scores_without_labels for a in attempts)
+        alone = alone + prior.factor_without_labels * judge.prior
+        places = np.split(np.arange(len(fixed)), np.cumsum([len(fold) for fold in folds]))
+        rows = places[: len(folds)]
+        reaches = [trust.reach(inputs, without(labels, fold))[fold] for fold in folds]
+        found = [fixed + sum(a.factor * a.scores for a in reading)]
+        for turn, count in enumerate(trust.thinnings(inputs, labels) if reading else ()):
+            number = turn % len(folds)
+            known = np.flatnonzero(without(labels, folds[number]) >= 0)
+            shown = only(labels, known[torch.randperm(len(known))[:count].numpy()])
+            some = torch.randperm(len(folds[number]))[: trust.MOST_ROWS].numpy()
+            nodes = folds[number][some]
+            parts = [a.factor * self._scores(a.members[number], shown, nodes) for a in reading]
+            rows.append(places[number][some])
+            reaches.append(trust.reach(inputs, shown)[nodes])
+            found.append(fixed[rows[-1]] + sum(parts))
+        every = np.concatenate(rows)
+        judge = replace(judge, answers=judge.answers[every])
+        self.calibration = trust.calibrate(
+            judge, np.concatenate(reaches), np.concatenate(found), alone[every], self.validated
+        )
 
     def _members(self) -> list[Member]:
-        return self._offset + [
+        return [
             replace(
                 member,
                 factor=attempt.factor / len(attempt.members),
@@ -179,31 +207,13 @@ class Search:
             for attempt in self._attempts
             for member in attempt.members
             if attempt.factor or attempt.factor_without_labels
-        ]
-
-    def _report(self, answers: np.ndarray) -> None:
-        sizes = [a.factor * blend.spread(np.concatenate(a.scores)) for a in self._attempts]
-        for attempt, size in zip(self._attempts, sizes, strict=True):
-            name, share = attempt.candidate.name, size / (sum(sizes) or 1)
-            remark = "" if len(answers) else "not judged"
-            self.compared.append(Compared(name, attempt.accuracy(answers), share, remark))
-        tried = [attempt.candidate for attempt in self._attempts]
-        for name in (candidate.name for candidate in self._candidates if candidate not in tried):
-            self.compared.append(Compared(name, None, 0, "not tried in the time limit"))
-        self.notes.append(f"accuracy of each candidate on {len(answers):,} validation labels:")
-        self.notes += [f"  {compared}" for compared in self.compared]
+        ] + [self._prior]
 
 
-def _factors(
-    attempts: list[_Attempt], answers: np.ndarray, offset: np.ndarray, with_labels: bool = True
+def _weighed(
+    judge: Judge, attempts: list[_Attempt], found: list[np.ndarray]
 ) -> tuple[list[float], float]:
-    """What to multiply each attempt's scores by, and the offset."""
-    pooled = [
-        np.concatenate(a.scores if with_labels else a.scores_without_labels) for a in attempts
-    ]
-    spreads = np.array([blend.spread(part) for part in pooled])
     # The label propagations are so alike that they share one vote.
     alike = np.array([attempt.members[0].kind == "propagation" for attempt in attempts])
     votes = np.where(alike, 1 / max(alike.sum(), 1), 1)
-    weights, extra = blend.weigh(np.stack(pooled) / spreads[:, None, None], answers, offset, votes)
-    return (weights / spreads).tolist(), float(extra)
+    return judge.weigh(found, votes * judge.standing(found))
