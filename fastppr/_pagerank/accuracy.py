@@ -20,6 +20,8 @@ MARGIN = 2.5
 EPSILONS = [float(f"{eps:.2g}") for eps in np.geomspace(1e-3, 1e-11, 49)]
 # A larger sample needs less of a margin. It doubles while that costs this part of what it may save.
 FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 1 / 8
+# Where most rows are short, as those of sinks are, a sample may lack some this many times as long.
+LONGEST_UNSEEN_ROW = 20
 # A node counts as found if its exact score is this near the k-th, among so many further nodes.
 TIE, MOST_TIES = 1 - 1e-4, 1000
 
@@ -50,7 +52,8 @@ class _Trial:
         total = wanted.sum()
         self.share, self.work = found.sum() / total, self._work / len(wanted)
         # One imagined query that misses much stands for the poor ones that a sample can miss.
-        deviations = np.append(found - self.share * wanted, 0.75 * wanted.mean())
+        imagined = 0.75 * min(self.request.k, LONGEST_UNSEEN_ROW * wanted.mean())
+        deviations = np.append(found - self.share * wanted, imagined)
         self.margin = MARGIN * np.linalg.norm(deviations) / total
 
 
@@ -109,7 +112,6 @@ def _solve(exact: Request, queries: np.ndarray) -> _Truth:
     longer = replace(exact, k=min(exact.k + MOST_TIES, exact.walk.graph.num_nodes), by_node=False)
     parts = [longer.rows(queries[part]) for part in exact.walk.batches(len(queries), False)]
     lengths, nodes, scores = (np.concatenate([part[i] for part in parts]) for i in range(3))
-    rows = Rows(lengths, nodes, scores)
-    pairs, lengths = _pairs(rows), np.minimum(rows.lengths, exact.k)
-    last = rows.scores[(pairs.offsets[:-1] + lengths - 1).repeat(rows.lengths)]
-    return _Truth(queries, lengths, np.sort(pairs.nodes[rows.scores >= TIE * last]))
+    pairs, wanted = _pairs(Rows(lengths, nodes, scores)), np.minimum(lengths, exact.k)
+    last = scores[(pairs.offsets[:-1] + wanted - 1).repeat(lengths)]
+    return _Truth(queries, wanted, pairs.nodes[scores >= TIE * last])

@@ -29,6 +29,9 @@ MOST_EXACT_QUERIES, MOST_EXACT_SCORES = 64, 2**26
 EDGES_FOR_A_NODE, EDGES_FOR_A_PUSH = 30, 55
 # Finding how fast a graph mixes costs more than a query, so a changed graph this large skips it.
 FEWEST_EDGES_NOT_TO_PROBE = 100_000
+# On an undirected graph, the solver's error can grow with the root of the heaviest weight over the
+# lightest. Above this ratio, its residual is always checked.
+WIDEST_UNCHECKED_WEIGHTS = 1000
 
 
 def _kept_with_edges(prepare: Any) -> Any:
@@ -46,16 +49,18 @@ def _edges(given: GivenEdges, reverse: bool) -> Tensor:
 
 
 @_kept_with_edges
-def _check_weights(given: GivenEdges) -> None:
-    if given.weight is not None and len(given.weight) and (lowest := float(given.weight.min())) < 0:
-        raise ValueError(f"PageRank needs weights that are not negative, got {lowest}")
+def _weight_range(given: GivenEdges) -> list[float]:
+    if given.weight is None or len(given.weight) == 0:
+        return [1, 1]
+    return [float(bound) for bound in torch.aminmax(given.weight)]
 
 
 @_kept_with_edges
-def _out_edges(given: GivenEdges, reverse: bool) -> push.OutEdges:
+def _out_edges(given: GivenEdges, reverse: bool, weighted: bool) -> push.OutEdges:
     (sources, targets), nodes = _edges(given, reverse), given.structure.topology.rows
-    undirected = given.weight is not None and given.is_symmetric()
-    return push.OutEdges(sources, targets, given.weight, nodes, undirected)
+    weight = given.weight if weighted else None
+    undirected = weight is not None and given.is_symmetric()
+    return push.OutEdges(sources, targets, weight, nodes, undirected)
 
 
 @_kept_with_edges
@@ -117,7 +122,9 @@ class Walk:
             eps = checks.fraction("eps", eps)
             push.check_settings(self.alpha, eps)
         self._given = given_edges_of(graph)
-        _check_weights(self._given)
+        self._lightest, self._heaviest = _weight_range(self._given)
+        if self._lightest < 0:
+            raise ValueError(f"PageRank needs weights that are not negative, got {self._lightest}")
         self.graph, self.eps, self._tol, self._dtype = graph, eps, tol, checks.working_dtype(dtype)
         self._reverse = bool(reverse) and not self._given.is_symmetric()
         self._sinks_return, self._frontier = sinks_return, frontier
@@ -156,7 +163,7 @@ class Walk:
         fits_float32 = degrees.sum() < 1e30 * degrees.min(initial=1e270, where=degrees > 0)
         if not (self._given.is_symmetric() and fits_float32):
             return None
-        return _out_edges(self._given, False).background(degrees, factors)
+        return _out_edges(self._given, False, True).background(degrees, factors)
 
     def batches(self, count: int, progress: bool) -> Iterator[slice]:
         if self.eps is not None:
@@ -165,7 +172,8 @@ class Walk:
         return batches(count, size, size, progress)
 
     def neighbourhoods(self, queries: NodeLists) -> NodeLists:
-        return _out_edges(self._given, self._reverse).neighbourhoods(queries)
+        """An edge of weight 0 makes a neighbour too, although the push's edges leave it out."""
+        return _out_edges(self._given, self._reverse, self._lightest > 0).neighbourhoods(queries)
 
     def exact_scores(self, queries: NodeLists) -> Tensor:
         """[S, N] on the graph's device, as a transposed view."""
@@ -191,7 +199,8 @@ class Walk:
         operator = self._operator()
         if self._tol is None and 0 < 1 - self.alpha < 1:
             plan, is_sure = solver.first_round(operator, self.alpha, self._dtype)
-            if is_sure:
+            is_wide = self._heaviest > WIDEST_UNCHECKED_WEIGHTS * self._lightest
+            if is_sure and not (is_wide and operator.undirected):
                 return native.chain(start, None, None, operator, plan)
         return ppnp(start, operator, self.alpha, self._tol)
 
@@ -215,7 +224,7 @@ class Walk:
             settings = push.PushSettings(
                 self.alpha, self.eps, k, by_node, self._sinks_return, self._frontier
             )
-            edges = _out_edges(self._given, self._reverse)
+            edges = _out_edges(self._given, self._reverse, True)
             return edges.push(settings, queries, excluded, factors, background)
         scores = self._empty(len(queries), self.graph.num_nodes).copy_(self.exact_scores(queries))
         if factors is not None:

@@ -71,3 +71,22 @@ def test_lacking_mass_goes_by_degree_and_the_best_nodes_take_one_more_step(skewe
     )
     assert (kept | again).all() and not kept.all() and 1 not in rows.nodes
     assert not component[seeds].all() and (plain[places] == 0).any()  # hubs that were not reached
+
+
+def test_a_few_long_rows_among_many_short_ones_are_not_overlooked():
+    rng, nodes = np.random.default_rng(1), 2000
+    linking = np.arange(10, nodes, 80)  # the other nodes are sinks, whose rows hold only themselves
+    sources = rng.choice(linking, nodes + 150)
+    targets = np.append(np.arange(nodes), rng.choice(linking, 150))
+    graph = Graph(np.stack([sources, targets]), nodes, rng.random(len(sources)) + 0.1)
+    assert (
+        share_found(personalized_pagerank(graph), top_pagerank(graph, k=400, eps="auto")[1]) > 0.95
+    )
+
+
+@pytest.mark.parametrize("growth", [1.15, 2, 3])
+def test_exact_scores_hold_where_weights_drive_the_walk_one_way(dense_pagerank, growth):
+    path = torch.stack([torch.arange(39), torch.arange(1, 40)])
+    graph = Graph(path, 40, growth ** path[0].double(), undirected=True)
+    wanted = dense_pagerank(graph.edges.long(), graph.edge_weight, 40, 0.15)
+    assert (personalized_pagerank(graph) - wanted).abs().sum(1).max() < 1e-4
