@@ -20,7 +20,8 @@ from ._core.topology import MAX_NODES, SELF_LOOPS, check_limits
 from ._core.torch_compat import eager_only
 from .reading.graphs import Numbered, is_frame, lists_names, number_nodes
 
-FORMAT_VERSION = 2  # of a pickled Graph with names; one without is written as version 1
+# A pickled Graph has the oldest format that holds it, so that earlier releases read what they can.
+PLAIN_FORMAT, NAMED_FORMAT, BIPARTITE_FORMAT = 1, 2, 3
 
 
 class Graph:
@@ -76,7 +77,8 @@ class Graph:
             raise ValueError("weight_attribute is for networkx and igraph; see edge_columns")
         read = _read(edges, edge_columns, edge_weight is not None, bipartite, weight_attribute)
         undirected = True if bipartite and undirected is None else undirected
-        direction = _direction(edges) if undirected is None else undirected
+        stated = _direction(edges)  # a graph that says it is undirected has its reverses already
+        direction = stated if undirected is None else undirected
         edges, num_nodes, edge_weight, names = read.with_arguments(num_nodes, edge_weight, names)
         named = None if names is None else NodeNames(names, bool(bipartite))
         edge_weight = _as_tensor(edge_weight)
@@ -103,7 +105,7 @@ class Graph:
         if given.weight is not None:
             checks.same_device("edge_weight", given.weight, "the edges", given.indices[0].device)
         listed = given.edge_count
-        given = given.both_ways() if undirected else given
+        given = given.both_ways() if undirected and not stated else given
         structure = Structure(given.edges(), num_nodes, self_loops, copy)
         weight = None if given.weight is None else given.weight.clone()
         self._hold(
@@ -164,7 +166,7 @@ class Graph:
 
         `edges` is a list of tuples, a data frame, or an integer tensor or array [2, M], and the
         one option is `edge_columns`. A missing weight is 1. Repeated edges add up, and an
-        undirected graph gets the reverses too.
+        undirected graph gets the reverses too. New nodes come last.
 
         >>> fastppr.Graph([("ada", "bob")], undirected=True).with_edges([("cy", "ada")]).edges
         tensor([[0, 2, 1, 0],
@@ -200,7 +202,9 @@ class Graph:
         if isinstance(nodes, str) or not isinstance(nodes, Iterable):
             raise TypeError(f"nodes must be a list, as in [{nodes!r}]")
         if self._names is None:
-            ids = checks.node_list("nodes", as_list(nodes), self.num_nodes, torch.device("cpu"))
+            ids = checks.node_selection(
+                "nodes", as_list(nodes), self.num_nodes, torch.device("cpu")
+            )
             return self._with(self._given.without_nodes(ids, renumber=False), None)
         gone = self._names.ids("nodes", as_list(nodes))
         given = self._given.without_nodes(torch.from_numpy(gone), renumber=True)
@@ -220,8 +224,10 @@ class Graph:
         read = _read(
             edges, edge_columns, weight is not None, bool(names and names.bipartite), rows=rows
         )
-        edges, _, weight, given_names = read.with_arguments(None, weight, None)
-        given = graph_formats.read(edges)
+        pairs, _, weight, given_names = read.with_arguments(None, weight, None)
+        given = graph_formats.read(pairs)
+        if given.shape is not None or hasattr(edges, "is_directed"):
+            raise TypeError("edges must be a list, a frame or an array [2, M], not a whole graph")
         given.weigh(_as_tensor(weight))
         ends = given.edges().cpu().long()
         if names is None and given_names is not None:
@@ -325,17 +331,17 @@ class Graph:
             "normalize": self.normalize,
         }
         facts = {name: getattr(self._given, name) for name in ("undirected", "reverses", "changed")}
-        state = {"format": 1, "arguments": arguments, "facts": facts}
+        state = {"format": PLAIN_FORMAT, "arguments": arguments, "facts": facts}
         if self._names is not None:
             arguments["names"] = list(self._names.names)
-            state.update(format=FORMAT_VERSION, bipartite=self._names.bipartite)
+            state["format"] = BIPARTITE_FORMAT if self._names.bipartite else NAMED_FORMAT
         return for_any_process(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state, FORMAT_VERSION)
+        check_format(state, BIPARTITE_FORMAT)
         Graph.__init__(self, **state["arguments"])
         self._given = replace(self._given, **state.get("facts", {}))
-        if state.get("bipartite"):
+        if state["format"] == BIPARTITE_FORMAT:
             self._names = NodeNames(state["arguments"]["names"], bipartite=True)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Graph":

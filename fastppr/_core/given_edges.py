@@ -46,6 +46,8 @@ class GivenEdges:
             return torch.cat(parts, -1)
 
         old, added = self.weight, new.weight
+        if old is not None and added is not None and old.dtype != added.dtype:
+            old = old.double()  # torch would round integers to a narrow float
         if old is not None or added is not None:
             old = torch.ones_like(edges[0], dtype=torch.int8) if old is None else old
             old = joined(old, old.new_ones(new.edge_count) if added is None else added)

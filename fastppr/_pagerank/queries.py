@@ -111,12 +111,16 @@ class QueryReader:
                 f"seeds must be a list of nodes or dicts, got {checks.describe(seeds)}; "
                 "pass a matrix of weights as reset="
             )
-        if isinstance(seeds, Set):  # networkx's `graph.nodes` is also a mapping
-            seeds = list(seeds)
-        if _is_series(seeds) and self._holds_weights(seeds):
+        is_name = isinstance(seeds, tuple | frozenset) and self._has(seeds)
+        # networkx's `graph.nodes` is both a mapping and a set.
+        is_dict = isinstance(seeds, Mapping) and not isinstance(seeds, Set)
+        if is_name or is_dict or (_is_series(seeds) and self._holds_weights(seeds)):
             seeds = [seeds]
-        is_name = isinstance(seeds, tuple) and self._has(seeds)
-        if is_name or isinstance(seeds, Mapping) or not _is_list(seeds):
+        elif isinstance(seeds, set | frozenset):
+            raise ValueError(
+                "seeds is a set; pass [seeds] for one query, or list(seeds) for one for each node"
+            )
+        elif not _is_list(seeds):
             seeds = [seeds.tolist() if hasattr(seeds, "tolist") else seeds]
         if not isinstance(seeds, range) and not _is_matrix(seeds):
             seeds = as_list(seeds)
@@ -242,25 +246,25 @@ class QueryReader:
             )
         return ids.astype(np.int64)
 
-    def _as_dict(self, query: Any) -> Mapping[Any, Any]:
-        if _is_series(query):
-            if not query.index.is_unique:
-                raise ValueError("a series of weights lists a node twice; add its weights up first")
-            return query.to_dict()
+    def _with_weights(self, query: Any) -> list[tuple[Any, Any]]:
         if isinstance(query, Set) and not self._has(query):
-            return dict.fromkeys(query, 1)
-        return query if isinstance(query, Mapping) else {query: 1}
+            return [(node, 1) for node in query]
+        has_weights = isinstance(query, Mapping) or _is_series(query)
+        return list(query.items()) if has_weights else [(query, 1)]
 
     def _weighted(self, seeds: list[Any]) -> NodeLists:
-        queries = [self._as_dict(seed) for seed in seeds]
-        weights = [weight for query in queries for weight in query.values()]
+        queries = [self._with_weights(seed) for seed in seeds]
+        weights = [weight for query in queries for _, weight in query]
         for kind in set(map(type, weights)):
             if not issubclass(kind, numbers.Real | Tensor | np.bool_):
                 raise TypeError(f"the weights of seeds must be numbers, got a {kind.__name__}")
-        nodes = self._ids("seeds", [node for query in queries for node in query])
-        lists = NodeLists(offsets_of([len(query) for query in queries]), nodes)
-        order = np.lexsort((nodes, lists.owners()))
-        return NodeLists(lists.offsets, nodes[order], np.fromiter(weights, np.float64)[order])
+        nodes = self._ids("seeds", [node for query in queries for node, _ in query])
+        offsets = offsets_of([len(query) for query in queries])
+        owners = NodeLists(offsets, nodes).owners()
+        nodes = nodes[order := np.lexsort((nodes, owners))]
+        if ((np.diff(nodes) == 0) & (np.diff(owners) == 0) & (nodes[1:] >= 0)).any():
+            raise ValueError("a query lists a node twice; add its weights up first")
+        return NodeLists(offsets, nodes, np.fromiter(weights, np.float64)[order])
 
     def _matrix(self, what: str, matrix: Any) -> NodeLists:
         """The entries other than 0 of a matrix [S, N] or a vector [N]."""

@@ -90,8 +90,14 @@ def run(args: argparse.Namespace) -> None:
     among = np.zeros(own.num_nodes, bool)
     among[results.listed(args.among)] = True
     neighbours = bool(own.sides) if args.exclude_neighbours is None else args.exclude_neighbours
+    graph = own.adjacency
+    if not graph.data.all():  # a matrix would lose its edges of weight 0, which make neighbours
+        entries = graph.tocoo()
+        graph = fastppr.Graph(
+            np.stack(entries.coords), own.num_nodes, entries.data, normalize="none"
+        )
     batches = fastppr.pagerank_batches(  # torch loads only now, once the files are read
-        own.adjacency,
+        graph,
         seeds,
         args.top,
         args.alpha,

@@ -120,7 +120,11 @@ def _of_two_kinds(edges: Edges, options: Options) -> OwnGraph:
             check_spelling(side, f"{edges.origin}: some ids")
     orders = [_natural_order(side) for side in ids]
     order = np.concatenate([orders[0], orders[1] + len(ids[0])])
-    adjacency = _adjacency(replace(edges, ends=ends), order, options.directed)
+    # Edges of weight 0 stay, so that an item that was rated 0 is not taken for a new one.
+    adjacency = _added_up(replace(edges, ends=ends), order).astype(np.float32, copy=False)
+    if not options.directed:
+        block = adjacency[: len(ids[0]), len(ids[0]) :]
+        adjacency = sp.block_array([[None, block], [block.T, None]], format="csr")
     names = pa.concat_arrays(ids).take(order).to_numpy(zero_copy_only=False)
     typed = zip(np.split(names, [len(ids[0])]), (edges.given[0], edges.given[-1]), strict=True)
     sides = [as_given(side, [given]) for side, given in typed]
@@ -174,15 +178,21 @@ def _natural_order(names: pa.Array) -> np.ndarray:
     return np.asarray(pc.sort_indices(keys, [("length", "ascending"), ("name", "ascending")]))
 
 
-def _adjacency(edges: Edges, order: np.ndarray, directed: bool) -> sp.csr_array:
-    """Repeated edges count once, or add their weights. Of two directions the heavier holds."""
+def _added_up(edges: Edges, order: np.ndarray) -> sp.csr_array:
+    """Repeated edges count once, or add their weights."""
     position = np.empty(len(order), np.int32)
     position[order] = np.arange(len(order))
     weights = np.ones(edges.ends.shape[1], bool) if edges.weights is None else edges.weights
     matrix = sp.csr_array((weights, tuple(position[edges.ends])), (len(order), len(order)))
-    matrix.eliminate_zeros()
     if np.isinf(matrix.data).any():
         raise ValueError(f"{edges.origin}: the weights of a repeated edge add up beyond float32")
+    return matrix
+
+
+def _adjacency(edges: Edges, order: np.ndarray, directed: bool) -> sp.csr_array:
+    """Of two directions the heavier holds."""
+    matrix = _added_up(edges, order)
+    matrix.eliminate_zeros()
     return (matrix if directed else matrix.maximum(matrix.T)).astype(np.float32, copy=False)
 
 

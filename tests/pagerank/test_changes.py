@@ -57,6 +57,8 @@ def test_a_missing_weight_is_one_and_no_weight_is_rounded():
     assert Graph([("a", "b")]).with_edges([("b", "a", 0.1)]).edge_weight.tolist() == [1, 0.1]
     counted = Graph([[0], [1]], edge_weight=[300]).with_edges([(1, 0)])
     assert counted.with_edges([(1, 1)], [0.1]).edge_weight.tolist() == [300, 1, 0.1]
+    narrow = Graph([[0], [1]], edge_weight=torch.ones(1).bfloat16())
+    assert narrow.with_edges([(1, 0)], [257]).edge_weight.tolist() == [1, 257]
 
 
 def test_a_graph_keeps_its_direction():
@@ -98,6 +100,9 @@ def test_a_large_changed_graph_agrees_within_the_tolerance():
         ("'x', which is not a node", lambda: Graph(LINKS).without_edges([("a", "x")])),
         ("'x', which is not a node", lambda: Graph(LINKS).without_nodes(["x"])),
         ("must be a list", lambda: Graph(LINKS).without_nodes("ab")),
+        ("is ambiguous", lambda: Graph([[0], [3]]).without_nodes([0, 0, 1, 0])),
+        ("not a whole graph", lambda: Graph(LINKS).with_edges(nx.Graph([("a", "x")]))),
+        ("not a whole graph", lambda: Graph([[0], [1]]).with_edges(torch.eye(2).to_sparse())),
         ("must be finite", lambda: Graph(LINKS).with_edges([("a", "b")], [np.nan])),
         ("have only ids", lambda: Graph([[0], [1]]).with_edges([("a", "b")])),
         ("negative node id", lambda: Graph([[0], [1]]).with_edges([(0, -1)])),
@@ -107,3 +112,9 @@ def test_a_large_changed_graph_agrees_within_the_tolerance():
 def test_a_bad_change_is_refused_with_its_cause(message, change):
     with pytest.raises((ValueError, TypeError), match=message):
         change()
+
+
+def test_saying_undirected_of_an_undirected_graph_changes_nothing():
+    for source in (nx.path_graph(2), igraph.Graph([(0, 1)])):
+        changed = Graph(source, undirected=True).with_edges([(1, 2)])
+        assert pairs(changed) == [(0, 1), (1, 0), (1, 2), (2, 1)]

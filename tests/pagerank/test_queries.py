@@ -117,6 +117,8 @@ def test_neighbours_of_a_query_are_those_of_all_its_nodes(eps):
         ("exclude has 1 rows, but there are 2", {"seeds": [0, 1], "exclude": [[2]]}),
         ("exclude has node id 40", {"seeds": [0], "exclude": [[40]]}),
         ("mask of 40 nodes", {"seeds": [0], "among": [True, False]}),
+        ("seeds is a set", {"seeds": {3, 7}}),
+        ("lists a node twice", {"seeds": [set(torch.tensor([3, 3, 7]))]}),
         ("seeds is ambiguous", {"seeds": np.eye(40, dtype=int)[3]}),
         ("exclude is ambiguous", {"seeds": [0], "exclude": torch.eye(40, dtype=torch.uint8)[:1]}),
         ("exclude is ambiguous", {"seeds": [0], "exclude": [[0, 1] * 20]}),

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse as sp
+import torch
 
 from fastppr import Graph, own, top_pagerank
 from fastppr.cli import main
@@ -100,3 +101,17 @@ def test_shared_ids_under_the_names_of_two_kinds_stop_the_run(capsys):
     assert Graph(RATINGS.assign(movieId=RATINGS.movieId + 9)).num_nodes == 7
     for names in (["user_id", "friend_id"], ["User", "users"]):
         assert Graph(RATINGS.iloc[:, :2].set_axis(names, axis=1)).num_nodes == 4
+
+
+def test_an_item_that_was_rated_zero_is_not_recommended():
+    ratings = pd.DataFrame([*ROWS, (1, 3, 0)], columns=["userId", "movieId", "rating"])
+    ratings.to_csv("ratings.csv", index=False)
+    others = [row for row in wanted() if row[:2] != (1, 3)]
+    assert rank("--bipartite") == others
+    assert top(Graph(ratings, bipartite=True), [1, 2, 3]) == others
+
+
+def test_a_pickle_has_a_format_of_its_own_which_keeps_opening():
+    assert Graph(ROWS, bipartite=True).__getstate__()["format"] == 3  # 0.2.0 reads up to 2
+    graph = torch.load(Path(__file__).parent / "bipartite_format_3.pt", weights_only=True)
+    assert top(graph.with_edges(ROWS[-1:]), [1, 2, 3]) == wanted()
