@@ -16,8 +16,8 @@ import pandas as pd
 
 import fastppr
 
-SHOWN = 20
-ALPHAS, DEGREE_POWERS, USERS_FOR_TUNING = (0.15, 0.4, 0.6, 0.8), (0, 0.2, 0.4), 5000
+SHOWN, USERS_FOR_TUNING = 20, 5000
+CHOICES = {"weight_power": (0, 0.2), "alpha": (0.4, 0.8), "degree_power": (0, 0.15, 0.3, 0.45)}
 
 
 def read_visits(path):
@@ -26,26 +26,31 @@ def read_visits(path):
     return pd.DataFrame(pairs, columns=["user", "place"])
 
 
-def recall(graph, wanted, **settings):
-    """The mean share of the places that each user `wanted` which are recommended to them."""
+def recall(known, wanted, weight_power, **settings):
+    """The mean share of the places that each user `wanted` which are recommended to them.
+
+    A `known` visit weighs a power of its user's number of visits times its place's.
+    """
+    by_user, by_place = (known.groupby(end)[end].transform("size") for end in ("user", "place"))
+    graph = fastppr.Graph(known.assign(weight=(by_user * by_place) ** weight_power), bipartite=True)
     _, shown = fastppr.top_pagerank(graph, wanted.index, SHOWN, eps="auto", **settings)
     rows = zip(shown, wanted, strict=True)
     return np.mean([len(places.intersection(found)) / len(places) for found, places in rows])
 
 
-def problem(known, held_out):
-    """The graph of the known visits, and the held-out places of each user who is in it."""
-    wanted = held_out[held_out.user.isin(known.user)].groupby("user").place.agg(set)
-    return fastppr.Graph(known, bipartite=True), wanted
+def places_by_user(held_out, known):
+    """The held-out places of each user who has a known visit."""
+    return held_out[held_out.user.isin(known.user)].groupby("user").place.agg(set)
 
 
 def tune(visits):
     """The settings that best recover a tenth of the training visits from the others."""
     held_out = visits.sample(frac=0.1, random_state=0)
-    graph, wanted = problem(visits.drop(held_out.index), held_out)
+    known = visits.drop(held_out.index)
+    wanted = places_by_user(held_out, known)
     wanted = wanted.sample(min(len(wanted), USERS_FOR_TUNING), random_state=0)
-    grid = [{"alpha": a, "degree_power": p} for a, p in itertools.product(ALPHAS, DEGREE_POWERS)]
-    return max(grid, key=lambda settings: recall(graph, wanted, progress=False, **settings))
+    grid = [dict(zip(CHOICES, row, strict=True)) for row in itertools.product(*CHOICES.values())]
+    return max(grid, key=lambda settings: recall(known, wanted, progress=False, **settings))
 
 
 def main():
@@ -56,7 +61,7 @@ def main():
     settings = tune(visits)
     print("chosen on the training visits:", settings)
     start = time.perf_counter()
-    found = recall(*problem(visits, held_out), report=print, **settings)
+    found = recall(visits, places_by_user(held_out, visits), report=print, **settings)
     print(f"recall@{SHOWN} of PageRank: {found:.4f} in {time.perf_counter() - start:.1f} s")
 
 

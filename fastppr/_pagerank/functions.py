@@ -107,8 +107,8 @@ def personalized_pagerank(
             they are given by name, and column i of the result is `graph.names[i]`.
             By default there is a query for each node.
         alpha: One minus what networkx calls alpha.
-        tol: As in `ppnp`. By default the residual is not checked where the steps that it needs
-            are known beforehand, and a row errs by about 1e-4 in all, or 1e-9 in float64.
+        tol: As in `ppnp`. By default the residual is checked only where the steps that it needs
+            are in doubt, and a row errs by about 1e-4 in all, or 1e-9 in float64.
         reset: In place of `seeds`, a dense or sparse matrix [S, N] with a row for each query.
         degree_power: From 0 to 1. Each score is divided by this power of its node's degree, which
             is the weight of the edges that lead to it. The rows then no longer add up to 1.
