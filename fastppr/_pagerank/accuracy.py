@@ -19,7 +19,7 @@ MARGIN = 2.5
 # The push tries each of these in turn. Each costs about 1.5 times the one before.
 EPSILONS = [float(f"{eps:.2g}") for eps in np.geomspace(1e-3, 1e-11, 49)]
 # A larger sample needs less of a margin. It doubles while that costs this part of what it may save.
-FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 1 / 8
+FIRST_SAMPLE, LARGEST_SAMPLE, SAMPLING_PART = 64, 2048, 1 / 4
 # Where most rows are short, as those of sinks are, a sample may lack some this many times as long.
 LONGEST_UNSEEN_ROW = 20
 # A node counts as found if its exact score is this near the k-th, among so many further nodes.
