@@ -25,6 +25,7 @@ from fastppr.own.scores import HeldOut, HeldOutTags, HeldOutValues
 from fastppr.reading import Options, OwnGraph, join, load
 from fastppr.reading.joining import MAX_CLASSES
 from fastppr.reading.keywords import CLASSIFICATION, REGRESSION
+from fastppr.reading.table import MANY
 from fastppr.settings import MODELS, PROPAGATION, Settings
 
 if TYPE_CHECKING:
@@ -185,6 +186,8 @@ def _check_labels(graph: OwnGraph, labels: np.ndarray, classes: int, model: str)
     count = np.count_nonzero(labels >= 0) - (len(graph.split.test) if graph.split else 0)
     if graph.task == REGRESSION and count < FEWEST_VALUES:
         raise ValueError(f"a 90% interval needs {FEWEST_VALUES} known values, got {count}")
+    if graph.task == REGRESSION and graph.split and 0 < len(graph.split.stopping) < MANY:
+        raise ValueError(f"a 90% interval needs {MANY} validation values in the split, or none")
 
 
 def _divide(
@@ -229,6 +232,8 @@ def predict(
     """
     _check_keywords(options, predict, Options)
     notes = []
+    if isinstance(model, Result):
+        raise TypeError("model must be a Model or a path, got a Result; pass result.model")
     if not isinstance(model, Model):
         path, model = model, Model.load(model)
         notes.append(f"{path}: {model}")

@@ -10,10 +10,14 @@ import numpy as np
 
 from fastppr._arguments import argument
 from fastppr.data.dataset import FeatureArray
+from fastppr.own.holdout import without
 from fastppr.own.model import Model
 from fastppr.reading import OwnGraph
 from fastppr.reading.keywords import REGRESSION
 from fastppr.reading.table import listing
+
+LEAST_KEPT = 2 / 3  # of the witnesses. If a fifth of the ids mean other nodes, fewer are kept.
+FEWEST_TO_COMPARE, LEAST_CHANCE = 20, 1e-4
 
 
 def fingerprints(features: FeatureArray) -> np.ndarray:
@@ -56,16 +60,19 @@ def known_labels(
     labels, table, notes = np.full(graph.num_nodes, -1), model.targets, []
     if graph.labels is not None:
         labels, table = _todays(model, graph)
+        if graph.split:  # the masks of a PyG `Data`
+            labels = without(labels, graph.split.test)
+        _check_alike(model, labels[labels >= 0], table)
         notes = [f"these labels replace the model's {len(model.labels):,}"] * bool(model.labels)
     elif model.labels and not new_ids:
         labels = _stored(model, graph, features)
         notes = [f"{(labels >= 0).sum():,} of the model's {len(model.labels):,} labels are used"]
     count = (labels >= 0).sum()
     if not count and not model.scaling:
+        cause = f"{argument('new_ids', True)} leaves" if new_ids else f"{graph.name} has"
         raise ValueError(
             f"the model propagates the labels of {len(model.labels):,} nodes, such as "
-            f"{next(iter(model.labels))!r}, and {graph.name} has none of them; "
-            f"pass {argument('labels')}"
+            f"{next(iter(model.labels))!r}, and {cause} none of them; pass {argument('labels')}"
         )
     if model.scaling and not model.calibration and 0 < 2 * count < len(model.labels):
         raise ValueError(
@@ -81,6 +88,9 @@ def _todays(model: Model, graph: OwnGraph) -> tuple[np.ndarray, np.ndarray | Non
     if model.task == REGRESSION:
         return graph.labels, graph.targets
     number = {name: at for at, name in enumerate(model.classes)}
+    # pandas writes True where Arrow, and so the model, has true.
+    number = {name.title(): number[name] for name in number.keys() & {"true", "false"}} | number
+    number = {name.lower(): number[name] for name in number.keys() & {"True", "False"}} | number
     if unknown := [name for name in graph.class_names if name not in number]:
         raise ValueError(
             f"the model does not know the labels {listing(unknown)}, only "
@@ -89,9 +99,29 @@ def _todays(model: Model, graph: OwnGraph) -> tuple[np.ndarray, np.ndarray | Non
     numbers = [number[name] for name in graph.class_names]
     if graph.targets is None:
         return np.array([*numbers, -1])[graph.labels], None
-    table = np.zeros((len(graph.targets), len(number)), bool)
+    table = np.zeros((len(graph.targets), len(model.classes)), bool)
     table[:, numbers] = graph.targets
     return graph.labels, table
+
+
+def _check_alike(model: Model, labels: np.ndarray, table: np.ndarray | None) -> None:
+    """Refuse today's `labels` [M] if they are plainly no sample like those of the training."""
+    if not model.labels or len(labels) < FEWEST_TO_COMPARE:
+        return
+    if table is None:
+        share = np.mean(np.array([*model.labels.values()]) == labels[0])
+        if (labels == labels[0]).all() and share ** len(labels) < LEAST_CHANCE:
+            raise ValueError(
+                f"today's {len(labels):,} labels are all {model.classes[labels[0]]!r}, but "
+                f"{share:.0%} were in training; add labels of the other classes"
+            )
+    elif model.task == REGRESSION and model.targets is not None:
+        median, (low, high) = np.median(table[labels]), np.quantile(model.targets, (0.05, 0.95))
+        if not low <= median <= high:
+            raise ValueError(
+                f"today's values have the median {median:g}, but nine in ten were from {low:g} to "
+                f"{high:g} in training; give them in the same unit, or train the model again"
+            )
 
 
 def _stored(model: Model, graph: OwnGraph, features: FeatureArray | None) -> np.ndarray:
@@ -124,11 +154,13 @@ def _change(
     if model.witnesses is not None:
         then, (rows, neighbours) = model.witnesses[places], _neighbours(graph, nodes)
         kept = np.count_nonzero(_hashed_ids(graph)[neighbours] == then[rows])
-        if 2 * kept < np.count_nonzero(then >= 0):
-            return "most of their edges have changed"
+        if kept < LEAST_KEPT * np.count_nonzero(then >= 0):
+            return "many of their edges have changed"
+        if not kept and len(nodes) < len(model.labels):
+            return "they had no edges to know them by"
     if features is not None and model.fingerprints is not None:
         # A drift moves all nodes alike, whereas unrelated nodes differ by twice the variance.
         then = model.fingerprints[places]
         if np.var(fingerprints(features[nodes]) - then) > np.var(then) / 2 + 1e-8:
-            return "their features are not like the earlier ones"
+            return "their features are missing or not like the earlier ones"
     return None

@@ -34,9 +34,9 @@ class Member:
 class Calibration:
     """How far a blend is believed. Saved models store these fields.
 
-    At each of the `reaches`, the blend that reads labels has a `trust` from 0 to 1, and its scores
-    are multiplied by a `boldness`. A margin is half the width of the interval around a number. The
-    share `doubt` of each prediction is given to scores of 0, because few labels prove little.
+    At each of the `reaches`, the blend that reads labels has a `trust` from 0 to 1, and the scores
+    of the mix are multiplied by a `boldness`. A margin is half the width of a number's interval.
+    The share `doubt` of each prediction is given to scores of 0, as few labels prove little.
     """
 
     reaches: Sequence[float] = (1.0,)

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +51,7 @@ class Model:
     classes: list[str]
     directed: bool
     members: list[Member]
-    labels: dict[str, int] = field(
-        default_factory=dict
-    )  # Node id to position in `classes` or `targets`.
+    labels: dict[str, int] = field(default_factory=dict)  # id to place in `classes` or `targets`
     encoder: Encoder | None = None
     scaling: Scaling | version_1.FirstScaling | None = None
     fingerprints: np.ndarray | None = None
@@ -164,9 +162,9 @@ def _model_fields(description: dict[str, Any], tensors: dict[str, np.ndarray]) -
 
 
 def _works(model: Model) -> bool:
-    """Whether the labels name classes, and every member scores a graph of one node."""
+    """Whether the labels name classes, and the model predicts for a graph of two nodes."""
     from fastppr.own.learn.inputs import Inputs
-    from fastppr.own.learn.scoring import scores
+    from fastppr.own.learn.scoring import predicted, scores
     from fastppr.own.learn.tasks import BY_NAME
 
     classes, features = len(model.classes), None
@@ -178,12 +176,19 @@ def _works(model: Model) -> bool:
     ):
         return False
     try:
-        if not np.isfinite([(m.factor, m.factor_without_labels) for m in model.members]).all():
+        numbers = [(m.factor, m.factor_without_labels) for m in model.members]
+        if not np.isfinite(
+            np.hstack([*numbers, *astuple(model.calibration or Calibration())])
+        ).all():
             return False
         if model.encoder and model.scaling:
-            features = model.scaling(np.ones((1, model.encoder.width), np.float32))
+            features = model.scaling(np.ones((2, model.encoder.width), np.float32))
         task = BY_NAME[model.task](model.classes, model.targets, model.units)
-        inputs = Inputs(sp.csr_array(np.ones((1, 1))), features, task, "cpu")
-        return all(scores(inputs, m, np.zeros(1, int)).shape == (1, classes) for m in model.members)
+        inputs, labels = (
+            Inputs(sp.eye_array(2, format="csr"), features, task, "cpu"),
+            np.array([0, -1]),
+        )
+        predicted(inputs, [], model.calibration, labels)
+        return all(scores(inputs, m, labels).shape == (2, classes) for m in model.members)
     except (RuntimeError, IndexError, ValueError):
         return False

@@ -70,6 +70,12 @@ class Column:
         names = items if self.kind == "lists" else [self.name]
         return [*names, f"{self.name} is empty"] if self.flagged else names
 
+    def unknown_share(self, cells: np.ndarray) -> float:
+        """The share of new categories, or of empty cells in a column that had none."""
+        if self.kind == "categories":
+            return 1 - self.encode(cells)[:-1].sum() / len(cells)
+        return 0.0 if self.kind == "text" or self.flagged else np.isnan(cells).mean()
+
     def encode(self, cells: np.ndarray) -> Any:
         """Features [rows + 1, k]. The last row is for the nodes that the table does not list."""
         if self.kind == "categories":

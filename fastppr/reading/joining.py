@@ -228,11 +228,13 @@ def _with_labels(graph: OwnGraph, labels: Labels, ids: pa.Array) -> OwnGraph:
         if len(distinct) > MAX_CLASSES:
             raise ValueError(f"there may be {MAX_CLASSES:,} classes, got {len(distinct):,}")
         names, classes = distinct.to_numpy(zero_copy_only=False), pc.index_in(values, distinct)
-        pairs = np.unique(nodes.astype(np.int64) * len(names) + classes.to_numpy())
-        notes.append(_class_summary(len(np.unique(nodes)), names, np.bincount(pairs % len(names))))
+        marks = np.ones(len(nodes), bool) if labels.marks is None else labels.marks[known]
+        pairs = np.unique((nodes.astype(np.int64) * len(names) + classes.to_numpy())[marks])
+        sizes = np.bincount(pairs % len(names), minlength=len(names))
+        notes.append(_class_summary(len(np.unique(nodes)), names, sizes))
         graph = replace(graph, typed_classes=typed[pc.index_in(distinct, values).to_numpy()].typed)
         if graph.task == MULTILABEL:
-            graph = _with_targets(graph, nodes, classes, np.ones(len(nodes), bool), names)
+            graph = _with_targets(graph, nodes, classes, marks, names)
         else:
             numbered = np.full(len(ids), -1, np.int64)
             numbered[nodes] = classes

@@ -74,8 +74,10 @@ def _in_step(features: FeatureRows, nodes: np.ndarray, targets: np.ndarray) -> l
         return found / np.linalg.norm(found, axis=0).clip(1e-9)
 
     telling = targets[:, np.count_nonzero(targets != np.median(targets, axis=0), axis=0) >= MANY]
-    correlations = ranks(sp.csr_array(features.values[nodes]).toarray()).T @ ranks(telling)
-    suspect = (np.abs(correlations) > 1 - 1e-6).any(axis=1)
+    values = sp.csr_array(features.values[nodes])
+    suspect = (values != 0).sum(axis=0) >= MANY  # This spares a dense copy of most words.
+    correlations = ranks(values[:, suspect].toarray()).T @ ranks(telling)
+    suspect[suspect] = (np.abs(correlations) > 1 - 1e-6).any(axis=1)
     kept = {name.casefold() for name in features.vouched}
     names = (column.name for column, places in features.encoder.places() if suspect[places].any())
     return [name for name in names if name.casefold() not in kept]

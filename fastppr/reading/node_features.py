@@ -19,9 +19,10 @@ from fastppr.reading.ids import first_rows, id_column, read_ids
 from fastppr.reading.keywords import Options
 from fastppr.reading.kinds import kind_of, read_cells
 from fastppr.reading.matrices import Matrix
-from fastppr.reading.table import Table, listing
+from fastppr.reading.table import MANY, Table, listing
 
 LEFT_OUT = "left out {}: empty, all alike, or text in which no word recurs"
+MOST_UNKNOWN = 0.9  # of a column's cells, for a saved model
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def features_from_table(
         encoder = replace(encoder, columns=[column for column, _ in encoder.places()])
         pairs = zip(columns, encoder.columns, strict=True)
         cells = [read_cells(table, at, column.kind, options.decimal) for at, column in pairs]
+        if len(table) >= 2 * MANY and not options.as_typed:
+            _check_known(table.origin, encoder, cells)
     values = encoder.encode(cells, len(table))
     vouched = [table.names[table.find(column)] for column in options.keep_columns]
     return FeatureRows(table.origin, ids.dictionary, values, encoder, notes, given, vouched)
@@ -123,6 +126,17 @@ def _describe(origin: str, names: list[str], columns: list[Column | None]) -> li
         how = f"read {{}} as {column}" if column else LEFT_OUT
         groups.setdefault(how, []).append(name)
     return [f"{origin}: {how.format(listing(group, 8))}" for how, group in groups.items()]
+
+
+def _check_known(origin: str, encoder: Encoder, cells: list[np.ndarray]) -> None:
+    """Refuse a column that was renamed in its values, or lost, since the training."""
+    for column, values in zip(encoder.columns, cells, strict=True):
+        if (share := column.unknown_share(values)) > MOST_UNKNOWN:
+            known = f"none of {listing(column.words)}" if column.words else "empty"
+            raise ValueError(
+                f"{origin}: {share:.0%} of the column {column.name!r} is {known}, unlike in "
+                f"training; correct it, or pass {argument('as_typed', True)} to predict without it"
+            )
 
 
 def _other_width(expected: int, found: int) -> ValueError:

@@ -29,10 +29,14 @@ class Labels:
     given: Cells | None = None  # a table's ids in their own type
     columns: tuple[str, ...] = ()  # the names of the label and the split, which are no features
     parts: np.ndarray | None = None  # a value of PARTS for each row, or -1
+    marks: np.ndarray | None = None  # whether each row's node has its label; None if all do
 
 
 def labels_from_table(table: Table, options: Options) -> Labels:
     split = None if options.split_column is None else table.find(options.split_column)
+    may_be_flags = options.task == MULTILABEL and not options.label_columns
+    if may_be_flags and (flags := targets.flag_columns(table, split)):
+        return _from_flags(table, flags, split, options)
     key, column = [table.find(name) for name in options.label_columns] or _columns(table, split)
     if len({key, column, split}) < 3:
         choices = f"{argument('label_columns')} or {argument('split_column')}"
@@ -49,6 +53,31 @@ def labels_from_table(table: Table, options: Options) -> Labels:
     first_rows(table, ids, np.flatnonzero(pc.not_equal(values, "")), single, several)
     names = tuple(table.names[at] for at in used)
     return Labels(table.origin, ids.dictionary_decode(), values, typed, notes, given, names, parts)
+
+
+def _from_flags(table: Table, flags: list[int], split: int | None, options: Options) -> Labels:
+    """A column of 0 and 1 for each label. A row of empty cells is a node that is not known."""
+    key = id_column(table, _choice(), (*flags, split))
+    ids, given = read_ids(table, key, options)
+    used = flags if split is None else [*flags, split]
+    cells = [pc.utf8_lower(table.columns[at].text) for at in flags]
+    marks = np.column_stack([pc.is_in(column, pa.array(targets.YES)) for column in cells])
+    filled = np.column_stack([pc.not_equal(column, "") for column in cells])
+    first_rows(table, ids, np.flatnonzero(filled.any(axis=1)), used)
+    rows, places = np.nonzero(filled)
+    names = tuple(table.names[at] for at in used)
+    typed = Cells.of(np.array(names, object))[places]
+    return Labels(
+        table.origin,
+        ids.dictionary_decode().take(rows),
+        typed.text.combine_chunks(),
+        typed,
+        table.describe({"id": key} | ({} if split is None else {"split": split}), flags),
+        given,
+        names,
+        None if split is None else _parts(table, split)[rows],
+        marks[filled],
+    )
 
 
 def labels_from_matrix(matrix: Matrix, ids: pa.Array, options: Options) -> Labels:

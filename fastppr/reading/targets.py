@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from fastppr._arguments import argument
 from fastppr.reading.cells import Cells
+from fastppr.reading.headings import INDEX, LABEL
 from fastppr.reading.keywords import Options
 from fastppr.reading.numbers import is_number, read_numbers
 from fastppr.reading.table import MANY, Table, listing
 
 LARGEST = 1e100  # The squares of larger numbers could overflow.
+YES, NO = ("1", "1.0", "true"), ("0", "0.0", "false")
 
 
 def numbers(table: Table, column: int, options: Options) -> np.ndarray:
@@ -28,6 +30,17 @@ def numbers(table: Table, column: int, options: Options) -> np.ndarray:
     found[rows] = read_numbers(table.keep(rows), column, options.decimal, remedy)
     table.refuse(np.abs(found) > LARGEST, column, f"is too large; {remedy}")
     return found
+
+
+def flag_columns(table: Table, split: int | None) -> list[int]:
+    """The columns of 0 and 1, if a table with a header has several and no others but the ids."""
+    if not table.header:
+        return []
+    free = [at for at in range(len(table.columns)) if at != split and at not in table.named(INDEX)]
+    allowed = pa.array([*YES, *NO, ""])
+    texts = {at: pc.utf8_lower(table.columns[at].text) for at in free}
+    flags = [at for at, text in texts.items() if pc.all(pc.is_in(text, allowed)).as_py()]
+    return flags if len(flags) > max(1, len(free) - 2) and not table.named(LABEL) else []
 
 
 def one_label_a_row(table: Table, column: int) -> Table:

@@ -89,7 +89,7 @@ def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
 def micro_f1(predicted: np.ndarray, labels: np.ndarray) -> float:
     """The F1 score of all the classes' counts together."""
     hits, claimed, actual = _all_counts(predicted, labels).sum(axis=1)
-    return float(2 * hits / (claimed + actual))
+    return float(2 * hits / max(claimed + actual, 1))
 
 
 def by_class(predicted: np.ndarray, labels: np.ndarray) -> dict[int, dict[str, float]]:

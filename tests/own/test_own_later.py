@@ -38,6 +38,60 @@ def test_the_same_ids_on_an_unrelated_graph_stop_the_run(model, changed):
         own.predict(model, *graph)
 
 
+def test_ids_of_which_a_quarter_were_reused_stop_the_run(model):
+    ids = np.arange(NODES)
+    ids[::4] = np.roll(ids[::4], 1)
+    with pytest.raises(ValueError, match="many of their edges have changed"):
+        own.predict(model, ids[EDGE_LIST], VALUES[np.argsort(ids)])
+
+
+def test_one_shared_id_without_edges_is_no_evidence():
+    model = own.train([(1, 2), (3, 4)], {1: "a", 4: "b", 9: "b"}).model
+    with pytest.raises(ValueError, match="may be unrelated"):
+        own.predict(model, [(9, 10), (10, 11)])
+
+
+def test_a_list_of_one_class_is_not_taken_for_todays_labels(model):
+    with pytest.raises(ValueError, match=r"labels are all '1', but 3.% were in training"):
+        own.predict(model, EDGE_LIST, VALUES, labels=np.where(CLASSES == 1, 1, -1), unlabelled=[-1])
+
+
+def test_todays_labels_leave_out_the_test_mask(model):
+    import torch
+    from torch_geometric.data import Data
+
+    data = Data(torch.tensor(VALUES), torch.tensor(EDGE_LIST.T), y=torch.tensor(CLASSES))
+    data.test_mask = torch.arange(NODES) >= KNOWN
+    found, stored = own.predict(model, data, labels=data), own.predict(model, data)
+    np.testing.assert_array_equal(found.probabilities, stored.probabilities)
+
+
+@pytest.mark.parametrize("change", [{"town": "band_Rome"}, {"size": np.nan}])
+def test_a_column_whose_values_are_all_new_or_lost_stops_the_run(change):
+    folder = Path(__file__).parent / "version_2"
+    graph = folder / "edges.csv", pd.read_csv(folder / "features.csv").assign(**change)
+    with pytest.raises(ValueError, match=f"100% of the column '{min(change)}'.*as_typed=True"):
+        own.predict(folder / "gcn.safetensors", *graph)
+    assert len(own.predict(folder / "gcn.safetensors", *graph, as_typed=True).label) == 48
+
+
+def test_booleans_are_the_same_labels_after_pandas_wrote_them(tmp_path):
+    edges, labels = [(0, 1), (2, 3)], pd.Series({0: True, 3: False}, name="label")
+    labels.rename_axis("node").to_csv(path := tmp_path / "labels.csv")
+    for trained, today in ((labels, path), (path, labels)):
+        found = own.predict(own.train(edges, trained).model, edges, labels=today).label
+        assert [label.lower() for label in found] == ["true", "true", "false", "false"]
+
+
+def test_without_features_a_few_labels_stay_calibrated():
+    edges, truth, _ = planted(1500, alike=0.9)
+    model, rng = own.train(edges, first(truth, 1000), K=20).model, np.random.default_rng(0)
+    shown = [rng.choice(1000, 30, replace=False).tolist() for _ in range(5)]
+    found = [own.predict(model, edges, labels={n: truth[n] for n in nodes}) for nodes in shown]
+    chances = np.concatenate([each.probabilities[1000:] for each in found])
+    assert calibration_error(chances, np.tile(truth[1000:], 5)) < 0.05
+
+
 def test_without_features_the_edges_tell():
     with pytest.raises(ValueError, match="may be unrelated"):
         own.predict(own.train(EDGE_LIST, CLASSES, K=5).model, planted(NODES, seed=1)[0])
@@ -52,7 +106,7 @@ def test_any_share_of_labels_does_no_harm_and_stays_calibrated(model, count):
     assert gain > (0.05 if count == 2000 else -0.01)
     assert accuracy(found, truth, slice(count)) == 1
     for predictions in (alone, found):
-        assert calibration_error(predictions.probabilities[rest], truth[rest]) < 0.07
+        assert calibration_error(predictions.probabilities[rest], truth[rest]) < 0.05
 
 
 def test_labels_in_another_component_change_nothing(model):
@@ -77,7 +131,7 @@ def test_todays_labels_replace_the_stored_ones(cli):
     for flags, message in (
         ("--labels today.csv --predictions a", "does not know the labels 'fresh'"),
         ("--labels today.csv --predictions today.csv", "replace the input"),
-        ("--new-ids --predictions a", "has none of them; pass --labels"),
+        ("--new-ids --predictions a", "--new-ids leaves none of them; pass --labels"),
     ):
         code, _, err = cli(f"predict m --edges e.csv {flags}")
         assert (code, message in err) == (2, True)

@@ -123,6 +123,27 @@ def test_a_model_with_a_changed_byte_is_refused(tmp_path):
 THIRD = Path(__file__).parent / "version_3"
 
 
+@pytest.mark.parametrize(("part", "value"), [(2, 10**6), (4, 0), (4, 10**6)])
+def test_a_tree_with_one_bad_branch_is_refused_when_it_is_read(part, value, tmp_path):
+    model = own.Model.load(THIRD / "classification.safetensors")
+    weights = next(member.weights for member in model.members if member.kind == "forest")
+    for at in np.flatnonzero(weights[2] >= 0)[-4:]:
+        whole = weights[part].copy()
+        weights[part][at] = value
+        model.save(tmp_path / "model")
+        weights[part] = whole
+        with pytest.raises(ValueError, match="damaged"):
+            own.Model.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("change", [{"trust": [1.0]}, {"doubt": np.nan}])
+def test_a_calibration_that_does_not_fit_is_refused(change, tmp_path):
+    model = own.Model.load(THIRD / "classification.safetensors")
+    replace(model, calibration=replace(model.calibration, **change)).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="damaged"):
+        own.Model.load(tmp_path / "model")
+
+
 @pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
 def test_version_3_files_keep_their_meaning(task):
     found = own.predict(

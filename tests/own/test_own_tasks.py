@@ -1,6 +1,7 @@
 """Regression, several labels for a node, the refusals without a task, and the evidence."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -11,6 +12,7 @@ from own_examples import EDGES, IDS, LABELS, planted
 from sklearn import metrics
 
 from fastppr import own
+from fastppr.data import Split
 from fastppr.own import evidence
 from fastppr.own.scores import of_tags
 
@@ -95,17 +97,86 @@ def test_todays_tags_may_be_only_some_of_the_models(tags):
     assert found.label[:2].tolist() == [["3"], ["1", "3"]]
 
 
-@pytest.mark.parametrize("task", ["regression", "multilabel"])
-def test_held_out_targets_change_no_prediction_that_is_scored(task):
-    def train(targets):
-        return own.train(EDGE_LIST[:600] % 200, targets, task=task).predictions
+@pytest.mark.parametrize("given_split", [False, True])
+@pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
+def test_test_labels_change_no_scored_prediction_of_any_candidate(task, given_split, monkeypatch):
+    test = np.arange(160, 200)
+    monkeypatch.setattr("fastppr.own.holdout.hold_out", lambda *_: test)
+    monkeypatch.setattr("fastppr.own.learn.search.shows_promise", lambda *_: True)
+    for name, value in {
+        "holdout.ENOUGH_TO_VALIDATE": 1,
+        "holdout.ENOUGH_RARE": 1,
+        "learn.blend.NEGLIGIBLE": 0,
+        "learn.descent.FIXED_EPOCHS": 4,
+        "learn.portfolio.MOST_LABELS_TO_SOLVE": 99,
+        "learn.portfolio.FEWEST_LABELS_TO_BOOST": 99,
+        "learn.trust.MOST_THINNINGS": 2,
+    }.items():
+        monkeypatch.setattr(f"fastppr.own.{name}", value)
 
-    targets = (NUMBERS if task == "regression" else MARKS)[:200].copy()
-    honest = train(targets)
-    targets[honest.held_out] = 0 if task == "regression" else True
-    assert (
-        honest.tested[honest.held_out].tolist() == train(targets).tested[honest.held_out].tolist()
+    def train(targets):
+        graph = own.load(EDGE_LIST[:600] % 200, targets, VALUES[:200], task=task)
+        split = Split(np.arange(120), np.arange(120, 160), test) if given_split else None
+        return own.fit(replace(graph, split=split))
+
+    targets = {"classification": GROUPS, "regression": NUMBERS, "multilabel": MARKS}[task][:200]
+    changed = targets.copy()
+    changed[test] = 1
+    honest, misled = train(targets), train(changed)
+    assert {"deep", "hops", "forest", "linear"} < {m.kind for m in honest.model.members}
+    assert honest.held_out != misled.held_out
+    for name in ("tested", "probabilities", "low", "high"):
+        if (scored := getattr(honest.predictions, name)) is not None:
+            assert scored[test].tolist() == getattr(misled.predictions, name)[test].tolist()
+
+
+def test_a_heavy_tail_gives_no_negative_value_and_spoils_no_other():
+    views = np.exp((NUMBERS - 1e9) / 30)
+    found = own.train(EDGE_LIST, dict(enumerate(views[:300])), task="regression").predictions
+    low, value, high, views = (
+        column[300:] for column in (found.low, found.value, found.high, views)
     )
+    assert low.min() >= 0
+    assert 0.85 < np.mean((low <= views) & (views <= high)) < 0.96
+    assert np.median(value[GROUPS[300:] == 0]) < 0.1 * np.median(value[GROUPS[300:] == 2])
+    assert np.median(high[GROUPS[300:] == 0]) < np.median(views[GROUPS[300:] == 2])
+
+
+def test_the_interval_covers_few_values_that_have_little_noise():
+    groups = np.arange(150) % 3
+    values = groups + np.random.default_rng(0).normal(size=150) / 1000
+    labels = dict(zip(IDS[:30], values, strict=False))
+    found = own.train(EDGES, labels, task="regression", K=9).predictions
+    assert np.mean(((found.low <= values) & (values <= found.high))[30:]) > 0.8
+
+
+def test_an_odd_node_gets_a_value_among_the_known_ones(numbers):
+    odd = VALUES.copy()
+    odd[-1, 0] = 1e9
+    assert own.predict(numbers.model, EDGE_LIST, odd).value[-1] < NUMBERS[:KNOWN].max() + 1
+
+
+def test_too_few_validation_values_for_an_interval_are_refused():
+    graph = own.load(RING, np.arange(60.0), task="regression")
+    with pytest.raises(ValueError, match="needs 10 validation values"):
+        own.fit(replace(graph, split=Split(*np.split(np.arange(60), [47, 50]))))
+
+
+def test_todays_values_in_another_unit_are_refused(numbers):
+    with pytest.raises(ValueError, match="in the same unit"):
+        own.predict(numbers.model, EDGE_LIST, VALUES, labels=dict(enumerate(NUMBERS[:50] / 365)))
+
+
+@pytest.mark.parametrize("form", ["file", "frame"])
+def test_a_column_for_each_tag_also_says_which_nodes_have_none(form, tmp_path):
+    labels = tmp_path / "tags.csv"
+    labels.write_text("node,old,big\n0,1,0\n1,0,0\n2,,\n3,1,1\n")
+    if form == "frame":
+        labels = pd.read_csv(labels, index_col="node").astype("boolean")
+    graph = own.load(RING, labels, task="multilabel")
+    assert graph.class_names.tolist() == ["big", "old"]
+    assert graph.labels[:5].tolist() == [0, 1, -1, 2, -1]
+    assert graph.targets.tolist() == [[False, True], [False, False], [True, True]]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from torch import Tensor
 from fastppr import training
 from fastppr.own.learn import networks, propagation, tables
 from fastppr.own.learn.inputs import Inputs
-from fastppr.own.learn.trust import reach
+from fastppr.own.learn.trust import mix, reach
 from fastppr.own.member import Calibration, Member
 
 
@@ -58,11 +58,9 @@ def predicted(
             raise ValueError("the scores overflowed: some features or weights are far too large")
         return total
 
-    expected = inputs.task.expected
     labelled = blended([m.factor if trust.any() else 0.0 for m in members], labels)
-    found = expected(inputs.tensor(boldness[:, None]) * labelled)
-    if (trust < 1).any():
-        alone = blended([m.factor_without_labels for m in members], np.full_like(labels, -1))
-        found = expected(alone).lerp(found, inputs.tensor(trust[:, None]))
-    found = found.lerp(expected(0 * found[:1]), calibration.doubt)
+    factors = [0.0 if (trust == 1).all() else m.factor_without_labels for m in members]
+    alone = blended(factors, np.full_like(labels, -1))
+    trusted, bold = (inputs.tensor(curve[:, None]) for curve in (trust, boldness))
+    found = mix(inputs.task, alone, labelled, trusted, bold, calibration.doubt)
     return inputs.task.outcome(found.cpu().numpy(), margins)

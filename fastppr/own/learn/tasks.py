@@ -18,6 +18,7 @@ from fastppr.reading.keywords import CLASSIFICATION, MULTILABEL, REGRESSION
 
 DOUBT = 0.05  # This share is spread over all classes, so that a mean of labels rules none out.
 COVERAGE = 0.9  # of the interval around a number
+SKEWED = 3.0  # Numbers with more skewness than this have a heavy tail. An exponential one has 2.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,8 @@ class Task:
         """
         return np.bincount(labels)[labels] ** -0.5
 
-    def margin(self, expected: Tensor, labels: np.ndarray, distinct: int) -> float:
-        """Half the width of an interval. The rows are repeats of `distinct` nodes at most."""
+    def margin(self, expected: Tensor, labels: np.ndarray) -> float:
+        """Half the width of an interval. A node may have several of the rows."""
         return 0.0
 
     def outcome(self, expected: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -117,39 +118,50 @@ class _FromTable(Task):
 
 
 class Numbers(_FromTable):
-    """Scores are standardised values. The units are the mean and the standard deviation."""
+    """Scores are standardised values, or if those have a heavy tail, standardised arcsinh(value /
+    bend), which grows as a logarithm beyond the bend.
+
+    The units are the bend or 0, and the bent values' mean, standard deviation, least and greatest.
+    """
 
     name = REGRESSION
 
     @staticmethod
     def units_of(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return np.array([table[labels].mean(), table[labels].std() or 1.0])
+        values = table[labels]
+        deviations = (values - values.mean()) / (values.std() or 1.0)
+        bend = np.median(np.abs(values[values != 0])) if np.mean(deviations**3) > SKEWED else 0.0
+        values = _bent(values, bend)
+        return np.array([bend, values.mean(), values.std() or 1.0, values.min(), values.max()])
 
     def targets(self, labels: Tensor) -> Tensor:
-        values = (self.table[labels.cpu().numpy()] - self.units[0]) / self.units[1]
+        bend, mean, deviation = self.units[:3]
+        values = (_bent(self.table[labels.cpu().numpy()], bend) - mean) / deviation
         return torch.tensor(values, dtype=torch.float32, device=labels.device)
 
     def losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         return (scores - self.targets(labels)).square().sum(1)
 
     def expected(self, scores: Tensor) -> Tensor:
-        return scores
+        """It stays among the known values, for at an odd node a linear model can be far off."""
+        return scores.clamp(*(self.units[3:] - self.units[1]) / self.units[2])
 
     def scores_of(self, means: Tensor, doubt: float = DOUBT) -> Tensor:
         return means
 
-    def margin(self, expected: Tensor, labels: np.ndarray, distinct: int) -> float:
+    def margin(self, expected: Tensor, labels: np.ndarray) -> float:
         """The quantile of the errors that split conformal prediction prescribes."""
-        errors, count = (
-            self.losses(expected, torch.tensor(labels)).sqrt(),
-            min(len(labels), distinct),
-        )
+        errors = self.losses(expected, torch.tensor(labels)).sqrt()
+        count = len(np.unique(labels))
         level = min(math.ceil(COVERAGE * (count + 1)) / count, 1)
         return float(np.quantile(errors.numpy(), level, method="inverted_cdf"))
 
     def outcome(self, expected: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """[N, 3]: the value, and the ends of its interval."""
-        return self.units[0] + self.units[1] * (expected + margins[:, None] * [0, -1, 1])
+        bend, mean, deviation, least, _ = self.units
+        values = mean + deviation * (expected + margins[:, None] * [0, -1, 1])
+        values = bend * np.sinh(values) if bend else values
+        return values.clip(0) if least >= 0 else values
 
     def scored(self, outcome: np.ndarray, labels: np.ndarray, trained: np.ndarray) -> Any:
         return held_out.of_values(outcome, self.names(labels))
@@ -167,6 +179,10 @@ class Numbers(_FromTable):
         self, answers: np.ndarray, outcome: np.ndarray, known: np.ndarray
     ) -> dict[str, Any]:
         return {"value": answers, "low": outcome[:, 1], "high": outcome[:, 2]}
+
+
+def _bent(values: np.ndarray, bend: float) -> np.ndarray:
+    return np.arcsinh(values / bend) if bend else values
 
 
 class Tags(_FromTable):

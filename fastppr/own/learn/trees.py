@@ -43,19 +43,18 @@ def boosted(
 
     settings = {
         "learning_rate": 0.1 if stages else 0.05,
+        "max_iter": stages or min(int(2.5 * len(table) ** 0.5), 300),
+        "max_bins": min(len(table) // 20 + 2, 255),
         "max_features": 0.3,
         "l2_regularization": 1.0,
-    }
-    settings |= {
-        "max_iter": stages or min(int(2.5 * len(table) ** 0.5), 300),
         "early_stopping": False,
+        "random_state": _seed(),
     }
-    settings["max_bins"] = min(len(table) // 20 + 2, 255)
     if isinstance(task, Numbers):
         model, outputs = ensemble.HistGradientBoostingRegressor(**settings), np.eye(1)
-        model.set_params(random_state=_seed()).fit(table, task.targets(torch.tensor(labels))[:, 0])
+        model.fit(table, task.targets(torch.tensor(labels))[:, 0])
     else:
-        model = ensemble.HistGradientBoostingClassifier(**settings, random_state=_seed())
+        model = ensemble.HistGradientBoostingClassifier(**settings)
         classes = model.fit(table, labels).classes_  # Of two, only the second has trees.
         outputs = np.eye(task.width)[classes[-model.n_trees_per_iteration_ :]]
     # scikit-learn has no public way to these trees. A test compares the result with its own.
@@ -73,6 +72,11 @@ def boosted(
 def result(arrays: list[np.ndarray], table: np.ndarray) -> np.ndarray:
     """[rows of `table`, width]"""
     roots, column, threshold, children, values = arrays
+    inner = np.flatnonzero(column >= 0)
+    forwards = (inner[:, None] < children[inner]) & (children[inner] < len(column))
+    fitting = len(column) == len(threshold) == len(values) and column.max() < table.shape[1]
+    if not (forwards.all() and fitting):
+        raise ValueError("the trees do not fit together")
     parts = []
     for part in np.array_split(table, len(table) * len(roots) // PAIRS + 1):
         at = np.tile(roots, len(part))
@@ -81,8 +85,6 @@ def result(arrays: list[np.ndarray], table: np.ndarray) -> np.ndarray:
             nodes = at[moving]
             above = part[moving // len(roots), column[nodes]] > threshold[nodes]
             at[moving] = below = children[nodes, above.view(np.uint8)]
-            if (below <= nodes).any():
-                raise ValueError("a tree has a cycle")
             moving = moving[column[below] >= 0]
         parts.append(values[at.reshape(len(part), len(roots))].sum(1))
     return np.concatenate(parts)
