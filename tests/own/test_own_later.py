@@ -18,7 +18,7 @@ EDGE_LIST, CLASSES, VALUES = planted(NODES, alike=0.7, signal=0.5)
 
 @pytest.fixture(scope="module")
 def model():
-    return own.train(EDGE_LIST, first(CLASSES, KNOWN), VALUES).model
+    return own.train(EDGE_LIST, first(CLASSES, KNOWN), VALUES, seed=2).model
 
 
 def test_labels_outlast_a_drift_and_some_changed_edges(model):
@@ -83,13 +83,13 @@ def test_booleans_are_the_same_labels_after_pandas_wrote_them(tmp_path):
         assert [label.lower() for label in found] == ["true", "true", "false", "false"]
 
 
-def test_without_features_a_few_labels_stay_calibrated():
-    edges, truth, _ = planted(1500, alike=0.9)
+def test_without_features_a_tenth_of_the_labels_stays_calibrated():
+    edges, truth, _ = planted(1500, alike=0.7)
     model, rng = own.train(edges, first(truth, 1000), K=20).model, np.random.default_rng(0)
-    shown = [rng.choice(1000, 30, replace=False).tolist() for _ in range(5)]
+    shown = [rng.choice(1000, 100, replace=False).tolist() for _ in range(10)]
     found = [own.predict(model, edges, labels={n: truth[n] for n in nodes}) for nodes in shown]
     chances = np.concatenate([each.probabilities[1000:] for each in found])
-    assert calibration_error(chances, np.tile(truth[1000:], 5)) < 0.05
+    assert calibration_error(chances, np.tile(truth[1000:], 10)) < 0.05
 
 
 def test_without_features_the_edges_tell():
@@ -97,7 +97,7 @@ def test_without_features_the_edges_tell():
         own.predict(own.train(EDGE_LIST, CLASSES, K=5).model, planted(NODES, seed=1)[0])
 
 
-@pytest.mark.parametrize("count", [1, 3, 30, 300, 2000])
+@pytest.mark.parametrize("count", [1, 3, 30, 100, 300, 2000])
 def test_any_share_of_labels_does_no_harm_and_stays_calibrated(model, count):
     edges, truth, values = planted(NODES, alike=0.7, signal=0.5, seed=1)
     rest, alone = slice(count, None), own.predict(model, edges, values, new_ids=True)

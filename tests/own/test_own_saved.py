@@ -119,7 +119,7 @@ def test_a_model_with_a_changed_byte_is_refused(tmp_path):
             own.Model.load(tmp_path / "model")
 
 
-# Together these have a member of every kind that version 3 added. Never write them again.
+# Each has a member of every kind that auto makes for its task. Never write them again.
 THIRD = Path(__file__).parent / "version_3"
 
 
