@@ -180,7 +180,8 @@ def run_ninja(folder: Path, cuda: Cuda | None) -> bool:
         inputs = [f"{name}.o" for name in objects]
         writer.build("_C.so", "link", inputs, variables=variables(run=link, libraries=libraries))
     jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []
-    program = shutil.which("ninja") or str(Path(ninja.BIN_DIR, "ninja"))
+    # The package's own comes first, since another release of ninja would build everything again.
+    program = shutil.which("ninja", path=ninja.BIN_DIR) or "ninja"
     return subprocess.run([program, "-C", str(folder), *jobs]).returncode == 0
 
 
