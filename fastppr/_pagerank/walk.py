@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -190,10 +191,9 @@ class Walk:
         return scores.t()
 
     def _empty(self, *shape: int) -> Tensor:
-        if device.is_gpu(self.graph.device):
-            return torch.empty(shape, dtype=self._dtype, device=self.graph.device)
-        # NumPy asks for huge pages. Touching small ones takes a third as long as the solver.
-        return torch.from_numpy(np.empty(shape, f"f{self._dtype.itemsize}"))
+        # On the host, touching small pages would take a third as long as the solver.
+        like = torch.empty(0, dtype=self._dtype, device=self.graph.device)
+        return device.empty(like, math.prod(shape)).view(shape)
 
     def _solve(self, start: Tensor) -> Tensor:
         operator = self._operator()

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from fastppr._arguments import flag
 from fastppr.settings import (
     CHOICES,
     MEANINGS,
@@ -58,7 +59,3 @@ def check_for_datasets(models: list[str], overrides: dict[str, Any]) -> None:
             raise ValueError(f"{model} is for your own files; pass them, or an .npz, as --edges")
     for model, changes in share_out(overrides, models).items():
         settings_for(model, **changes)
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fastppr._arguments import flag
 from fastppr.cli import options, reading
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser, without: Collection[str] = ()
     group = parser.add_argument_group("your own files")
     for name, settings in FLAGS.items():
         if name not in without:
-            group.add_argument(options.flag(name), **settings)
+            group.add_argument(flag(name), **settings)
     reading.add_arguments(parser, without)
 
 
@@ -57,7 +58,7 @@ def requested(args: argparse.Namespace) -> bool:
     """Whether the command was given the user's own files."""
     given = _given(args, [*FLAGS, *reading.FLAGS])
     if given and args.edges is None:
-        raise ValueError(f"{options.flag(next(iter(given)))} needs --edges")
+        raise ValueError(f"{flag(next(iter(given)))} needs --edges")
     return bool(given)
 
 
@@ -103,7 +104,7 @@ def run(args: argparse.Namespace) -> None:
     if args.dataset is not None:
         raise ValueError(f"pass either the dataset {args.dataset} or --edges, not both")
     if stray := list(_given(args, ["labels_per_class", "label_rate", "pseudo_labels"])):
-        raise ValueError(f"{options.flag(stray[0])} is for named datasets, not for --edges")
+        raise ValueError(f"{flag(stray[0])} is for named datasets, not for --edges")
     from fastppr.own.choice import choose
 
     overrides = options.overrides(args)

@@ -27,7 +27,7 @@ def _pick(h: Tensor, rows: Tensor | None) -> Tensor:
     return h if rows is None else h.index_select(0, rows)
 
 
-def _mean(h: Tensor, means: Graph) -> Tensor:
+def neighbour_mean(h: Tensor, means: Graph) -> Tensor:
     """`means` has no loops and is normalised by target, so a step averages a node's sources."""
     return fastppr.propagate(h, means, (0.0, 1.0))
 
@@ -82,7 +82,7 @@ class NeighbourMeans(_Small):
     ) -> Tensor:
         weight = torch.cat([self.own, self.one, self.two], 1)
         own, one, two = (product(x, weight) - self.centre @ weight).chunk(3, 1)
-        around = _pick(_mean(one + _mean(two, means), means), rows)
+        around = _pick(neighbour_mean(one + neighbour_mean(two, means), means), rows)
         by_degree = _degree_column(log_degree, rows) * self.slope
         return _pick(own, rows) + 1.5 * around + 0.3 * by_degree + self.bias
 
@@ -133,8 +133,8 @@ class Hops(_ReadsLabels):
         rows: Tensor | None = None,
     ) -> Tensor:
         own = fastppr.dropout(self.first(x), self.dropout if self.training else 0.0, relu=True)
-        one = _mean(own.index_add(0, shown, 3 * self.codes(targets)), means)
-        parts = [_pick(part, rows) for part in (own, one, _mean(one, means))]
+        one = neighbour_mean(own.index_add(0, shown, 3 * self.codes(targets)), means)
+        parts = [_pick(part, rows) for part in (own, one, neighbour_mean(one, means))]
         return self.third(self.second(torch.cat([*parts, _degree_column(log_degree, rows)], 1)))
 
 
@@ -165,6 +165,6 @@ class Deep(_ReadsLabels):
         z = z.index_add(0, shown, 3 * self.codes(targets))
         for block in self.blocks:
             h = nn.functional.layer_norm(z, [HIDDEN])
-            h = block(torch.cat([h, _mean(h, means)], 1))
+            h = block(torch.cat([h, neighbour_mean(h, means)], 1))
             z = z + fastppr.dropout(h, 0.1 if self.training else 0.0, relu=True)
         return self.last(nn.functional.layer_norm(_pick(z, rows), [HIDDEN]))

@@ -1,7 +1,6 @@
 """The labelled nodes that are nearest to each node by personalized PageRank."""
 
 import numpy as np
-import scipy.sparse as sp
 
 import fastppr
 from fastppr.reading import OwnGraph
@@ -15,9 +14,9 @@ NOTE = (
 
 
 def nearest_labelled(graph: OwnGraph, known: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each node, k other nodes [N, k] among `known` [N], or -1, and their PageRank [N, k].
+    """For each node, k other nodes [N, k] among `known` [N], and their PageRank [N, k].
 
-    Labels flow along the edges, so the walk runs against them.
+    A short row ends in negative ids. Labels flow along the edges, so the walk runs against them.
     """
     exact = graph.num_nodes * graph.adjacency.nnz <= MOST_EXACT_WORK
     scores, nodes = fastppr.top_pagerank(
@@ -25,7 +24,7 @@ def nearest_labelled(graph: OwnGraph, known: np.ndarray, k: int) -> tuple[np.nda
         k=k,
         eps=None if exact else EPS,
         among=known,
-        exclude=sp.eye_array(graph.num_nodes, format="csr"),
+        exclude_seeds=True,
         reverse=True,
         progress=False,
     )

@@ -25,7 +25,7 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[Any]) -> None:
 
 
 class Evidence(NamedTuple):
-    """For each node: the position of a labelled node or -1, its label, and its PageRank."""
+    """For each node: a labelled node's position (negative if none), its label and its PageRank."""
 
     node: np.ndarray
     label: np.ndarray

@@ -11,6 +11,7 @@ import fastppr
 from fastppr import Graph, SparseFeatures, training
 from fastppr.data.dataset import FeatureArray
 from fastppr.models.mlp import Features
+from fastppr.models.small import neighbour_mean
 from fastppr.own.learn.tasks import Task
 from fastppr.own.scaling import dense
 from fastppr.training.protocol import prepared_features
@@ -76,7 +77,7 @@ class Inputs:
         return np.asarray(mean, np.float32)
 
     def mean(self, h: Tensor) -> Tensor:
-        return fastppr.propagate(h, self.means, (0.0, 1.0))
+        return neighbour_mean(h, self.means)
 
     def seeds(self, labels: np.ndarray, weights: np.ndarray) -> Tensor:
         """[N, width + 1]: each labelled node's targets and a 1, times its weight. Elsewhere 0."""
